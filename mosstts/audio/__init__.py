@@ -1,0 +1,1 @@
+"""Waveforms: preparing them for a codec, and reading and writing files."""

@@ -1,0 +1,182 @@
+"""The models: where each comes from, what it can do and how its folder shows which one it is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import Flag, auto
+from pathlib import Path
+
+from .checkpoints.repository import Repository
+from .text import languages, normalizer
+from .types import Sampling, Task
+
+DEMO_FOLDER = Path(__file__).resolve().parent / "demo"
+
+
+class Ability(Flag):
+    CLONE = auto()
+    CONTINUE = auto()
+    DURATION = auto()
+    LANGUAGE_TAG = auto()
+    INSTRUCTION = auto()
+    SOUND = auto()  # the prompt has a place for a sound's description
+    SEVERAL_VOICES = auto()
+    FEWER_CODEBOOKS = auto()
+
+
+@dataclass(frozen=True)
+class Signs:
+    """How a folder shows its model. See `identify.py`."""
+
+    model_type: str
+    codebooks: int | None = None
+    keys: tuple[str, ...] = ()  # the config has these
+    proof: str | None = None  # a file that only this model has
+    hint: str | None = None  # a file that its lookalikes lack, unless they were fine-tuned
+
+
+@dataclass(frozen=True)
+class CodecInfo:
+    repository: Repository
+    codebook_size: int
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    name: str  # for the command and `load`
+    label: str  # in the loader's menu
+    family: str  # the module in `families/`
+    repository: Repository | None  # None: shipped in DEMO_FOLDER
+    codec: CodecInfo | None
+    signs: Signs
+    tasks: tuple[Task, ...]  # what it was made for, the main one first
+    abilities: Ability
+    languages: tuple[str, ...]
+    sampling: Sampling
+    text_sampling: Sampling = Sampling(1.5, 1.0, 50)  # noqa: RUF009 - it is frozen
+    normalize: Callable[[str], str] | None = None
+    dialogue_template: bool = False
+    vocabulary: frozenset[str] | None = None  # the only words that it knows
+
+    @property
+    def id(self) -> str:
+        return self.repository.id if self.repository else "moss-mini"
+
+    def can(self, ability: Ability) -> bool:
+        return ability in self.abilities
+
+
+def _official(name: str, revision: str, *files: str, unused: tuple[str, ...] = ()) -> Repository:
+    return Repository(f"OpenMOSS-Team/{name}", revision, files, unused)
+
+
+CODEC_FILES = ("config.json", "model.safetensors")
+MODEL_FILES = ("config.json", "tokenizer.json", "model.safetensors")
+CODEC_V1 = CodecInfo(_official("MOSS-Audio-Tokenizer", "3cd226ba2947efa357ef453bcad111b6eafba782", *CODEC_FILES), 1024)
+
+PROMPT_FIELDS = Ability.DURATION | Ability.LANGUAGE_TAG | Ability.INSTRUCTION | Ability.SOUND
+SPEECH = PROMPT_FIELDS | Ability.CLONE | Ability.CONTINUE
+
+TTS = ModelInfo(
+    name="tts",
+    label="MOSS-TTS (Delay 8B)",
+    family="delay",
+    repository=_official("MOSS-TTS", "b6b0229853ff63c68fa6aeceb380d8c016f55daf", *MODEL_FILES),
+    codec=CODEC_V1,
+    signs=Signs("moss_tts_delay", 32),
+    tasks=("speech",),
+    abilities=SPEECH | Ability.SEVERAL_VOICES,
+    languages=languages.BEFORE_V15,
+    sampling=Sampling(1.7, 0.8, 25, 1.0),
+)
+LOCAL = ModelInfo(
+    name="local",
+    label="MOSS-TTS (Local 1.7B)",
+    family="local",
+    repository=_official(
+        "MOSS-TTS-Local-Transformer",
+        "12aa734e4f11a7b3fdf4eb0ad2aa2029675ffc2e",
+        *MODEL_FILES,
+        unused=("model.language_model.embed_tokens.",),
+    ),
+    codec=CODEC_V1,
+    signs=Signs("moss_tts_delay", 32, keys=("local_num_layers",)),
+    tasks=("speech",),
+    abilities=SPEECH | Ability.FEWER_CODEBOOKS,
+    languages=languages.BEFORE_V15,
+    sampling=Sampling(1.0, 0.95, 50, 1.1),
+)
+TTSD = ModelInfo(
+    name="ttsd",
+    label="MOSS-TTSD v1.0",
+    family="delay",
+    repository=_official("MOSS-TTSD-v1.0", "c7cd852d87aff71cab5bd2b9b05509cedc0ef1ba", *MODEL_FILES),
+    codec=CODEC_V1,
+    signs=Signs("moss_tts_delay", 16, hint="generation_config.json"),
+    tasks=("dialogue",),
+    abilities=(SPEECH | Ability.SEVERAL_VOICES) & ~Ability.DURATION,
+    languages=languages.BEFORE_V15,
+    sampling=Sampling(1.1, 0.9, 50, 1.1),
+    text_sampling=Sampling(1.1, 0.9, 50),
+    dialogue_template=True,
+)
+VOICE_GENERATOR = ModelInfo(
+    name="voice-generator",
+    label="MOSS-VoiceGenerator",
+    family="delay",
+    repository=_official("MOSS-VoiceGenerator", "97521ec2b6f3ec5026ac1f5751f8fc302d82c2d4", *MODEL_FILES),
+    codec=CODEC_V1,
+    signs=Signs("moss_tts_delay", 16, keys=("gen_token_id",)),
+    tasks=("design",),
+    abilities=PROMPT_FIELDS | Ability.CONTINUE,
+    languages=languages.CHINESE_AND_ENGLISH,
+    sampling=Sampling(1.5, 0.6, 50, 1.1),
+)
+SOUND_EFFECT = ModelInfo(
+    name="sound-effect",
+    label="MOSS-SoundEffect",
+    family="delay",
+    repository=_official("MOSS-SoundEffect", "1cc77ff2357c8aa8f95fd0c6512cf3cf65860d6e", *MODEL_FILES),
+    codec=CODEC_V1,
+    signs=Signs("moss_tts_delay", 16),
+    tasks=("sound",),
+    abilities=PROMPT_FIELDS,
+    languages=languages.CHINESE_AND_ENGLISH,
+    sampling=Sampling(1.5, 0.6, 50, 1.2),
+)
+TTS_V15 = replace(
+    TTS,
+    name="tts-v1.5",
+    label="MOSS-TTS v1.5 (Delay 8B)",
+    repository=_official("MOSS-TTS-v1.5", "cdd3b911b1585e3f2dbc7775ef10f9926f58850a", *MODEL_FILES),
+    signs=Signs("moss_tts_delay", 32, proof="tts_robust_normalizer_single_script.py"),
+    languages=languages.ALL,
+    normalize=normalizer.normalize,
+)
+DEMO_WORDS = """zero one two three four five six seven eight nine hello world good morning thank you yes no this is a
+    test voice how are today red green blue yellow the please stop again"""
+DEMO = replace(
+    TTS,
+    name="demo",
+    label="Demo (tiny, offline)",
+    repository=None,
+    codec=None,
+    signs=Signs("moss_tts_delay", 4),
+    tasks=("speech", "design", "sound", "dialogue"),
+    abilities=TTS.abilities & ~Ability.DURATION,
+    languages=("English",),
+    vocabulary=frozenset(DEMO_WORDS.split()),
+)
+
+# In the order of the loader's menu.
+MODELS = (TTS, LOCAL, TTSD, VOICE_GENERATOR, SOUND_EFFECT, TTS_V15, DEMO)
+
+
+def find(name: str) -> ModelInfo | None:
+    """By short name, label or repository, in any case."""
+    wanted = name.strip().lower()
+    for model in MODELS:
+        if wanted in (model.name, model.label.lower(), model.id.lower(), model.id.rpartition("/")[2].lower()):
+            return model
+    return None

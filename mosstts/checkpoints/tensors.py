@@ -1,0 +1,122 @@
+"""Reads a checkpoint's tensors, one at a time.
+
+The safetensors library maps whole files, which Windows charges to the page file and every system counts as our
+memory. Plain reads keep memory flat, leave no file open and can fetch single rows.
+"""
+
+import json
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from ..errors import CheckpointError
+from .config import FETCH_AGAIN
+from .shards import index_path, read_index
+
+DTYPES = {"BF16": torch.bfloat16, "F16": torch.float16, "F32": torch.float32, "F64": torch.float64}
+HEADER_LIMIT = 100_000_000
+
+
+@dataclass(frozen=True)
+class Stored:
+    path: Path
+    dtype: str
+    shape: tuple[int, ...]
+    start: int
+    end: int
+
+    def read(self, shape: tuple[int, ...], offsets: Sequence[int]) -> Tensor:
+        """Fill a tensor of `shape` with equal pieces, taken at these byte offsets."""
+        tensor = torch.empty(shape, dtype=DTYPES[self.dtype], device="cpu")
+        pieces = tensor.view(len(offsets), -1).view(torch.uint8).numpy()
+        try:
+            with self.path.open("rb") as file:
+                for piece, offset in zip(pieces, offsets, strict=True):
+                    file.seek(self.start + offset)
+                    if file.readinto(piece.data) != len(piece):
+                        raise CheckpointError(f"{self.path} has been cut short since it was opened. {FETCH_AGAIN}")
+        except OSError as error:
+            raise _unreadable(self.path, error) from None
+        return tensor
+
+
+class Tensors:
+    """The tensors of `path`, or of the shards that the index beside it lists. `unused` prefixes are never read."""
+
+    def __init__(self, path: Path, unused: tuple[str, ...] = ()) -> None:
+        self.folder = path.parent
+        shards = read_index(path, unused) if index_path(path).is_file() else [path]
+        stored = {name: entry for shard in shards for name, entry in _read_header(shard).items()}
+        self._stored = {name: entry for name, entry in stored.items() if not name.startswith(unused)}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._stored
+
+    def require(self, name: str, shape: tuple[int, ...]) -> None:
+        if name not in self._stored:
+            raise self._mismatch(f"the tensor {name} is missing")
+        stored = self._stored[name]
+        if stored.shape != shape:
+            raise self._mismatch(f"{name} has the shape {list(stored.shape)} instead of {list(shape)}")
+        if stored.dtype not in DTYPES:
+            raise self._mismatch(f"{name} is stored as {stored.dtype}")
+        if stored.end - stored.start != math.prod(shape) * DTYPES[stored.dtype].itemsize:
+            raise CheckpointError(f"{stored.path} is damaged at {name}. {FETCH_AGAIN}")
+
+    def require_only(self, names: Collection[str]) -> None:
+        if strangers := sorted(self._stored.keys() - names):
+            raise self._mismatch(f"{len(strangers)} of them have no place in it, such as {strangers[0]}")
+
+    def read(self, name: str) -> Tensor:
+        stored = self._stored[name]
+        return stored.read(stored.shape, [0])
+
+    def read_rows(self, name: str, rows: Sequence[int]) -> Tensor:
+        stored = self._stored[name]
+        count, width = stored.shape
+        if not 0 <= min(rows) <= max(rows) < count:
+            raise self._mismatch(f"{name} has {count} rows, but the token ids run from {min(rows)} to {max(rows)}")
+        row_bytes = (stored.end - stored.start) // count
+        return stored.read((len(rows), width), [row * row_bytes for row in rows])
+
+    def _mismatch(self, reason: str) -> CheckpointError:
+        return CheckpointError(
+            f"The weights in {self.folder} do not fit the model that its config describes: {reason}. "
+            "Use a complete, unconverted copy of one model."
+        )
+
+
+def _read_header(path: Path) -> dict[str, Stored]:
+    try:
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            length = int.from_bytes(file.read(8), "little")
+            header = json.loads(file.read(length if length < HEADER_LIMIT else 0))
+        header.pop("__metadata__", None)
+        stored = {
+            name: Stored(
+                path, entry["dtype"], tuple(entry["shape"]), *(8 + length + at for at in entry["data_offsets"])
+            )
+            for name, entry in header.items()
+        }
+    except OSError as error:
+        raise _unreadable(path, error) from None
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise CheckpointError(
+            f"{path} ({size:,} bytes) is not a whole safetensors file; it may be a broken download or a Git LFS "
+            f"pointer. {FETCH_AGAIN}"
+        ) from None
+    needed = max((entry.end for entry in stored.values()), default=0)
+    if size < needed:
+        raise CheckpointError(f"{path} is truncated: it has {size:,} of {needed:,} bytes. {FETCH_AGAIN}")
+    return stored
+
+
+def _unreadable(path: Path, error: OSError) -> CheckpointError:
+    if isinstance(error, FileNotFoundError):
+        return CheckpointError(f"{path.parent} has no {path.name}. Download it from the model's page.")
+    return CheckpointError(f"{path} cannot be read ({error.strerror}). Check the drive and the file's permissions.")

@@ -1,0 +1,1 @@
+"""MOSS-Audio-Tokenizer: waveforms to codes and back."""

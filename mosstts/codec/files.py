@@ -1,0 +1,37 @@
+"""A codec's folder, opened as two parts."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from ..checkpoints.config import Config
+from ..checkpoints.tensors import Tensors
+from ..errors import CheckpointError
+from ..layers.placement import Placement
+from ..parts import Part
+from .network import Decoder, Encoder
+from .spec import CodecSpec
+
+
+@dataclass(frozen=True)
+class Codec:
+    spec: CodecSpec
+    encoder: Part[Encoder]
+    decoder: Part[Decoder]
+
+    @classmethod
+    def open(cls, folder: Path, decoding: Placement) -> "Codec":
+        if not (folder / "config.json").is_file():
+            raise CheckpointError(
+                f"codec_local_path: {folder} has no config.json. Name the folder that holds the codec's config.json "
+                "and weights, or leave it empty to download the codec."
+            )
+        spec, tensors = CodecSpec.read(Config.read(folder / "config.json")), Tensors(folder / "model.safetensors")
+        # Less than float32 changes a reference's codes.
+        encoding = Placement(decoding.device, torch.float32, torch.float32)
+        encoder = Part("codec encoder", partial(Encoder, spec=spec), tensors, encoding)
+        decoder = Part("codec decoder", partial(Decoder, spec=spec), tensors, decoding)
+        tensors.require_only(encoder.tensor_names | decoder.tensor_names)
+        return cls(spec, encoder, decoder)

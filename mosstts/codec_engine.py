@@ -1,0 +1,130 @@
+"""The engine of every model that writes codes for a codec: encode the references, generate, decode."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from . import checks
+from .audio.signal import conform
+from .checkpoints.tensors import Tensors
+from .codec.files import Codec
+from .decode import loop
+from .decode.graph import Stepper, cuda_capture
+from .decode.network import Network
+from .decode.state import Job
+from .engine import WORKING_BYTES, Engine, Setup
+from .errors import CheckpointError, GenerationError, InputError
+from .families.family import Family
+from .hardware import computing, decoder_placement
+from .parts import Module, Part
+from .types import Audio, Ending, OnProgress, Request, Take, Voice, ignore_progress
+
+
+class CodecEngine(Engine):
+    codec: Codec
+    main_part: Part[Network]
+
+    def __init__(self, setup: Setup, family: Family) -> None:
+        tensors = Tensors(setup.folder / "model.safetensors", setup.unused_tensors)
+        self.main_part = setup.best_fit(lambda where: Part(setup.info.label, family.network, tensors, where))
+        tensors.require_only(self.main_part.tensor_names)
+        self.info = setup.info
+        self.family = family
+        self.tokenizer = family.tokenizer
+        self.codec = _open_codec(setup, family, self.main_part)
+        self.sample_rate = self.codec.spec.sample_rate
+        self.warnings = setup.warnings
+        self.memory = setup.memory
+        self.capture = cuda_capture(self.placement.device) if setup.cuda_graphs else None
+
+    def generate(self, requests: Sequence[Request], on_progress: OnProgress = ignore_progress) -> list[Take]:
+        with computing():
+            prepared = [self._prepare(request) for request in requests]
+            jobs = [
+                self.family.job(request, lambda samples: self._encode(samples, on_progress)) for request, _ in prepared
+            ]
+            shared_warnings: list[str] = []
+            results = self._run(jobs, shared_warnings.append, on_progress)
+            return [
+                self._take(job, generated, (*warnings, *shared_warnings), on_progress)
+                for job, generated, (_, warnings) in zip(jobs, results, prepared, strict=True)
+            ]
+
+    def _prepare(self, request: Request) -> tuple[Request, list[str]]:
+        checks.check(request)
+        request, warnings = checks.fit(request, self.info)
+        family, spec = self.family, self.codec.spec
+        checks.require_range("n_vq_for_inference", request.codebooks or 0, 0, family.codebooks)
+
+        def conformed(voice: Voice | None) -> Voice | None:
+            return voice and replace(voice, audio=conform(voice.audio, spec.sample_rate, spec.channels))
+
+        request = replace(request, voices=tuple(map(conformed, request.voices)), prefix=conformed(request.prefix))
+        # Blank codes give the prompt its true length before the encoder loads.
+        blank = family.job(request, lambda samples: torch.zeros(samples.shape[1] // spec.hop, family.codebooks).long())
+        if len(blank.prompt) + family.extra_steps >= family.context:
+            raise InputError(
+                f"{checks.TEXT_INPUTS[request.task]} and the references take {len(blank.prompt):,} positions, and "
+                f"{self.info.label} has {family.context:,} for them and the audio. Shorten the text or the references."
+            )
+        if request.max_new_tokens <= family.extra_steps:
+            raise InputError(
+                f"max_new_tokens is {request.max_new_tokens}, and {self.info.label} needs {family.extra_steps + 1} "
+                "for its first 80 ms of audio. Raise it: 12.5 tokens make a second."
+            )
+        return request, warnings
+
+    def _encode(self, samples: Tensor, on_progress: OnProgress) -> Tensor:
+        return self._bring(self.codec.encoder, on_progress).encode(samples, self.family.codebooks, on_progress)
+
+    def _run(self, jobs: Sequence[Job], warn: Callable[[str], None], on_progress: OnProgress) -> list[loop.Generated]:
+        """Jobs that use the same number of codebooks run as one batch."""
+        results: dict[Job, loop.Generated] = {}
+        for channels in dict.fromkeys(job.prompt.shape[1] for job in jobs):
+            batch = [job for job in jobs if job.prompt.shape[1] == channels]
+            cache_bytes = loop.cache_bytes(self.family.backbone.cache_shape(self.placement.dtype), batch)
+            network = self._bring(self.main_part, on_progress, cache_bytes)
+            results.update(zip(batch, loop.run(network, batch, Stepper(self.capture, warn), on_progress), strict=True))
+        return [results[job] for job in jobs]
+
+    def _take(self, job: Job, generated: loop.Generated, warnings: tuple[str, ...], on_progress: OnProgress) -> Take:
+        codes, cut = self.family.codes(job, generated)
+        spec = self.codec.spec
+        ending: Ending = "empty" if len(codes) <= cut else "natural" if generated.ended else "limit"
+        samples = torch.zeros(spec.channels, 0)
+        if ending != "empty":
+            samples = self._bring(self.codec.decoder, on_progress).decode(codes, on_progress)[:, cut * spec.hop :]
+        if not samples.isfinite().all():
+            raise GenerationError(
+                "The codec gave samples that are not finite. Set precision to float32, or download it again."
+            )
+        return Take(Audio(samples, spec.sample_rate), ending, len(generated.rows), str(job.audio_sampling), warnings)
+
+    def _bring(self, part: Part[Module], on_progress: OnProgress, extra_bytes: int = 0) -> Module:
+        self.memory.make_room(part, WORKING_BYTES + extra_bytes)
+        return part.bring(on_progress)
+
+
+def _open_codec(setup: Setup, family: Family, network: Part) -> Codec:
+    folder, official = setup.codec_folder, setup.info.codec
+    if folder is None:
+        if official is None or official.codebook_size != family.codebook_size:
+            raise CheckpointError(
+                f"The model in {setup.folder} has {family.codebook_size} codes in a codebook, so the official codec "
+                "does not fit it. Name its own codec's folder in codec_local_path."
+            )
+        folder = setup.store.fetch(official.repository, setup.on_progress)
+    codec = Codec.open(folder, decoder_placement(network.placement))
+    spec = codec.spec
+    if (spec.sample_rate, spec.codebook_size) != (
+        family.sample_rate,
+        family.codebook_size,
+    ) or spec.codebooks < family.codebooks:
+        raise CheckpointError(
+            f"codec_local_path: the codec in {folder} has {spec.codebooks} codebooks of {spec.codebook_size} codes at "
+            f"{spec.sample_rate} Hz, but {setup.info.label} needs {family.codebooks} of {family.codebook_size} at "
+            f"{family.sample_rate} Hz. Name the model's own codec, or leave it empty to download that."
+        )
+    return codec

@@ -1,0 +1,1 @@
+"""The one decode loop, which every autoregressive family runs on every device."""

@@ -1,0 +1,107 @@
+"""Read the prompts, then step the whole batch until every row is done."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from ..errors import GenerationError
+from ..layers.attention import SpanView, StepView
+from ..layers.cache import CacheShape, KVCache
+from ..types import OnProgress, Progress
+from .graph import Stepper
+from .network import Network
+from .state import DecodeState, Job
+
+FIRST_CAPACITY = 512
+PROMPT_CHUNK = 512
+# A look at the state makes the host wait for the device.
+STEPS_BETWEEN_LOOKS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Generated:
+    rows: Tensor  # [steps, channels]
+    ended: bool  # by the model's choice
+
+
+def step(network: Network, state: DecodeState) -> None:
+    """One frame: choose a row, record it and feed it to the backbone."""
+    frame = network.next_frame(state)
+    state.record(torch.cat([frame.text_id[:, None], frame.codes], 1), frame.ends)
+    vector = frame.text_vector + network.embedding.of_codes(frame.codes)
+    view = StepView(state.cache, state.position, network.backbone.flash)
+    state.hidden.copy_(network.backbone(vector[:, None], view)[:, 0])
+    state.position.add_(~state.done)
+
+
+def prefill(network: Network, jobs: Sequence[Job], on_progress: OnProgress) -> DecodeState:
+    backbone, table = network.backbone, network.embedding.audio
+    longest = max(len(job.prompt) for job in jobs)
+    cache = KVCache(backbone.cache_shape, len(jobs), _capacity(longest + 1, jobs), table.device)
+    read, total, last_outputs = 0, sum(len(job.prompt) for job in jobs), []
+    for row, job in enumerate(jobs):
+        for start in range(0, len(job.prompt), PROMPT_CHUNK):
+            chunk = job.prompt[start : start + PROMPT_CHUNK]
+            view = SpanView(cache, start, start + len(chunk), slice(row, row + 1), backbone.flash)
+            report = partial(on_progress, Progress("reading", read, total))
+            output = backbone(network.embedding.of_prompt(chunk)[None], view, report)
+            read += len(chunk)
+        last_outputs.append(output[:, -1].clone())
+    return DecodeState.start(jobs, cache, torch.cat(last_outputs), table.shape[1], network.start(jobs))
+
+
+def run(network: Network, jobs: Sequence[Job], stepper: Stepper, on_progress: OnProgress) -> list[Generated]:
+    """All jobs use the same number of codebooks."""
+    state = prefill(network, jobs, on_progress)
+    burst = 1 if state.hidden.is_cpu else STEPS_BETWEEN_LOOKS
+    expected, most = max(job.expected_steps for job in jobs), max(job.max_steps for job in jobs)
+    taken = 0
+    try:
+        while not _all_done(state):
+            count = min(burst, most - taken)
+            _make_room(state, jobs, int(state.position.max()) + count, stepper)
+            for _ in range(count):
+                stepper(partial(step, network, state))
+                taken += 1
+                on_progress(Progress("generating", taken, min(most, max(expected, taken + taken // 8 + 1))))
+    finally:
+        stepper.forget()
+    results = zip(state.rows.cpu(), state.steps.tolist(), state.ended.tolist(), strict=True)
+    return [Generated(rows[:steps], ended) for rows, steps, ended in results]
+
+
+def cache_bytes(shape: CacheShape, jobs: Sequence[Job]) -> int:
+    """What the cache takes if every job runs half as long again as expected."""
+    positions = max(len(job.prompt) + job.expected_steps * 3 // 2 for job in jobs)
+    return len(jobs) * _capacity(positions, jobs) * shape.bytes_per_position
+
+
+def _all_done(state: DecodeState) -> bool:
+    if not state.hidden.isfinite().all():
+        raise GenerationError(
+            "The model computed values that are not finite. Its files may be damaged: download them again, "
+            "or set precision to float32."
+        )
+    return bool(state.done.all())
+
+
+def _make_room(state: DecodeState, jobs: Sequence[Job], positions: int, stepper: Stepper) -> None:
+    cache = state.cache
+    capacity = _capacity(positions, jobs)
+    if capacity > cache.capacity:
+        stepper.forget()
+        cache.grow(capacity)
+    # A graph has one shape, so it attends over the whole cache; an eager step skips the empty part.
+    cache.span = cache.capacity if stepper.replays else min(positions, cache.capacity)
+
+
+def _capacity(positions: int, jobs: Sequence[Job]) -> int:
+    capacity = FIRST_CAPACITY
+    while capacity < positions:
+        capacity *= 2
+    most = max(len(job.prompt) + job.max_steps for job in jobs)
+    # CUDA's attention kernels copy a mask whose length is not a multiple of 16.
+    return min(capacity, most + -most % 16)

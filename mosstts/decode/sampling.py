@@ -1,0 +1,57 @@
+"""Penalty, temperature, top-k, top-p and the draw, with every setting a tensor on the device."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..types import Sampling
+
+COLDEST = 1e-5
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Each field is [batch, 1, 1]. A Python number would be frozen into a captured graph."""
+
+    temperature: Tensor
+    top_p: Tensor
+    top_k: Tensor
+    penalty: Tensor
+
+    @classmethod
+    def of(cls, settings: Sequence[Sampling], device: torch.device) -> Sampler:
+        def column(values: list[float] | list[int], dtype: torch.dtype = torch.float32) -> Tensor:
+            return torch.tensor(values, dtype=dtype, device=device)[:, None, None]
+
+        return cls(
+            temperature=column([max(row.temperature, COLDEST) for row in settings]),
+            # Above 1, so that rounding in the running sum cannot cut the tail when top-p is off.
+            top_p=column([row.top_p if row.top_p < 1 else 2.0 for row in settings]),
+            top_k=column([row.top_k for row in settings], torch.long),
+            penalty=column([row.repetition_penalty or 1.0 for row in settings]),
+        )
+
+    def rank(self, logits: Tensor, repeated: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """From [batch, channels, choices]: the unnormalised chances, best first, and the choice behind each."""
+        logits = logits.float()
+        if repeated is not None:
+            logits = torch.where(
+                repeated, torch.where(logits > 0, logits / self.penalty, logits * self.penalty), logits
+            )
+        ranked, choices = logits.sort(dim=-1, descending=True, stable=True)
+        last_place = (self.top_k.clamp(max=ranked.shape[-1]) - 1).expand(-1, ranked.shape[1], 1)
+        scaled = (ranked - ranked[..., :1]) / self.temperature
+        chances = scaled.masked_fill(ranked < ranked.gather(-1, last_place), -torch.inf).softmax(-1)
+        return chances.masked_fill(chances.cumsum(-1) - chances > self.top_p, 0), choices
+
+    def draw(self, logits: Tensor, uniforms: Tensor, repeated: Tensor | None = None) -> Tensor:
+        """Pick [batch, channels] by cumulative chance. A uniform of 0 picks the best, which is how greedy works."""
+        chances, choices = self.rank(logits, repeated)
+        running = chances.cumsum(-1)
+        total = running[..., -1:]
+        place = ((running <= uniforms[..., None] * total) & (running < total)).sum(-1, keepdim=True)
+        return choices.gather(-1, place)[..., 0]

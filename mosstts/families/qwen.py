@@ -1,0 +1,39 @@
+"""Qwen3, the backbone of most families."""
+
+from ..checkpoints.config import Config
+from ..layers.norm import RMSNorm
+from ..layers.transformer import Style, TransformerSpec
+
+STYLE = Style(
+    blocks="layers",
+    norm=RMSNorm,
+    norms=("input_layernorm", "post_attention_layernorm"),
+    qkv=("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"),
+    out="self_attn.o_proj",
+    up=("mlp.gate_proj", "mlp.up_proj"),
+    down="mlp.down_proj",
+    pairing="halves",
+    qk_norms=("self_attn.q_norm", "self_attn.k_norm"),
+    final_norm="norm",
+)
+
+
+def qwen_spec(config: Config) -> TransformerSpec:
+    config.expect("hidden_act", "silu")
+    config.expect("use_sliding_window", False)
+    for key in ("rope_scaling", "rope_parameters"):
+        if key in config:
+            config.section(key).expect("factor", 1)
+    # transformers 5 saves the base in a section of its own.
+    rotary = config.section("rope_parameters") if "rope_parameters" in config else config
+    return TransformerSpec(
+        style=STYLE,
+        layers=config.size("num_hidden_layers"),
+        width=config.size("hidden_size"),
+        mlp_width=config.size("intermediate_size"),
+        heads=config.size("num_attention_heads"),
+        kv_heads=config.size("num_key_value_heads"),
+        head_size=config.size("head_dim"),
+        eps=config.number("rms_norm_eps"),
+        rotary_base=rotary.number("rope_theta"),
+    )

@@ -1,0 +1,86 @@
+"""The large pieces of a model, each of which loads on first use and can give its memory back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import count
+from typing import Generic, TypeVar
+
+import psutil
+import torch
+from torch import nn
+
+from .layers.placement import Placement
+from .layers.weights import TensorSource, Weights
+from .types import OnProgress, Progress
+
+Module = TypeVar("Module", bound=nn.Module)
+SPARE_RAM = 4 << 30
+
+
+class Part(Generic[Module]):
+    def __init__(
+        self, name: str, build: Callable[[Weights], Module], source: TensorSource, placement: Placement
+    ) -> None:
+        """Checks every name and shape, and reads no weights."""
+        self.name = name
+        self.placement = placement
+        self.in_place = False
+        self._build = build
+        self._source = source
+        self._module: Module | None = None
+        outline = Weights(source, replace(placement, device=torch.device("meta")))
+        self.size = sum(tensor.numel() * tensor.element_size() for tensor in build(outline).buffers())
+        self.tensor_names = outline.claimed
+
+    def bring(self, on_progress: OnProgress) -> Module:
+        """The module on its device. Do not keep it: evicting could then free nothing."""
+        if self._module is None:
+            loaded, total = count(), len(self.tensor_names)
+            weights = Weights(
+                self._source, self.placement, lambda: on_progress(Progress("loading", next(loaded), total, self.name))
+            )
+            self._module = self._build(weights)
+        elif not self.in_place:
+            # Held here alone meanwhile, so that Cancel cannot leave half of it on each device.
+            module, self._module = self._module, None
+            layers = list(module.modules())
+            for number, layer in enumerate(layers):
+                on_progress(Progress("loading", number, len(layers), self.name))
+                layer._apply(lambda tensor: tensor.to(self.placement.device), recurse=False)
+            self._module = module
+        self.in_place = True
+        return self._module
+
+    def evict(self) -> None:
+        """Leave the device: into RAM where there is plenty, or else altogether, since the files are still there."""
+        module, self._module, self.in_place = self._module, None, False
+        has_own_memory = self.placement.device.type not in ("cpu", "mps")
+        if module is not None and has_own_memory and psutil.virtual_memory().available > self.size + SPARE_RAM:
+            self._module = module.to("cpu")
+
+
+class Memory:
+    """Who decides what stays on a device. This one looks after an engine's own parts; ComfyUI has its own."""
+
+    def __init__(self) -> None:
+        self._parts: list[Part] = []
+
+    def capacity(self, device: torch.device) -> int:
+        """The bytes that a model could have."""
+        return free_bytes(device)
+
+    def make_room(self, part: Part, working_bytes: int) -> None:
+        others = [other for other in self._parts if other is not part]
+        self._parts = [*others, part]
+        needed = working_bytes + (0 if part.in_place else part.size)
+        for other in others:
+            if other.in_place and free_bytes(part.placement.device) < needed:
+                other.evict()
+
+
+def free_bytes(device: torch.device) -> int:
+    if device.type != "cuda":
+        return psutil.virtual_memory().available
+    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)

@@ -1,0 +1,1 @@
+"""Users' text: tokenising it, the official clean-ups, speaker tags and languages."""
