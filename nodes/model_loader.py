@@ -1,0 +1,71 @@
+"""MOSS-TTS Model Loader."""
+
+from typing import Any
+
+from ..mosstts import catalog, load
+from ..utils import backend
+from ..utils.constants import AUTO, CATEGORY, PIPE
+from ..utils.pipe import Pipe
+from . import widgets
+
+
+class MossTTSModelLoader:
+    DESCRIPTION = (
+        "Opens a MOSS model and its codec, downloading them on first use. Weights load when a node needs them."
+    )
+    CATEGORY = CATEGORY
+    FUNCTION = "load"
+    RETURN_TYPES = (PIPE,)
+    RETURN_NAMES = ("moss_pipe",)
+    OUTPUT_TOOLTIPS = ("The model, for any MOSS-TTS node.",)
+
+    @classmethod
+    def INPUT_TYPES(cls) -> dict[str, Any]:
+        return {
+            "required": {
+                "model_variant": widgets.choice(
+                    [model.label for model in catalog.MODELS],
+                    "The model to use. Demo needs no download, but is a test model that knows only 34 words. With "
+                    "local_model_path, this settles what the folder's files leave open.",
+                ),
+                "local_model_path": widgets.text("A model's folder, instead of the download.", multiline=False),
+                "codec_local_path": widgets.text("A codec's folder, instead of the download.", multiline=False),
+            },
+            "optional": {
+                "precision": widgets.choice(
+                    [AUTO, "bfloat16", "float32"], "auto is bfloat16 on a GPU, and float32 on a CPU while that fits."
+                ),
+                "attention": widgets.choice(
+                    [AUTO, "sdpa", "flash_attention_2"], "auto uses flash-attn where it is installed and can run."
+                ),
+                "device": widgets.choice([AUTO, "cpu", *(f"cuda:{n}" for n in range(4))], "auto is ComfyUI's device."),
+            },
+            "hidden": widgets.HIDDEN,
+        }
+
+    def load(
+        self,
+        model_variant: str,
+        local_model_path: str = "",
+        codec_local_path: str = "",
+        precision: str = AUTO,
+        attention: str = AUTO,
+        device: str = AUTO,
+        node_id: str | None = None,
+    ) -> dict[str, Any]:
+        from ..utils.memory import ComfyMemory
+
+        store, memory = backend.model_store(), ComfyMemory()
+        engine = load(
+            store.folder(local_model_path, "local_model_path") if local_model_path.strip() else model_variant,
+            variant=model_variant,
+            codec=codec_local_path.strip(),
+            precision=precision,
+            attention=attention,
+            device=backend.chosen_device(device),
+            cuda_graphs=backend.cuda_graphs_allowed(),
+            store=store,
+            memory=memory,
+            on_progress=backend.NodeProgress(node_id),
+        )
+        return backend.node_result((Pipe.of(engine, memory.patcher(engine.main_part)),), engine.warnings)

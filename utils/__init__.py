@@ -1,0 +1,1 @@
+"""The bridge between ComfyUI and the engine, which knows nothing of ComfyUI."""

@@ -1,0 +1,63 @@
+"""Puts the engine's parts under ComfyUI's memory management."""
+
+from typing import Any
+
+import torch
+from comfy import model_management
+from comfy.model_patcher import ModelPatcher
+
+from ..mosstts.parts import Memory, Part
+
+
+class MossTTS(torch.nn.Module):
+    """The module that a patcher must have. ComfyUI's log calls it by this class's name."""
+
+
+class PartPatcher(ModelPatcher):
+    """ComfyUI makes room for the part and evicts it. The part loads itself afterwards, with progress and Cancel."""
+
+    def __init__(self, part: Part) -> None:
+        self.part = part
+        super().__init__(MossTTS(), part.placement.device, torch.device("cpu"), size=part.size)
+
+    def loaded_size(self) -> int:
+        return self.part.size if self.part.in_place else 0
+
+    def current_loaded_device(self) -> torch.device:
+        return self.load_device if self.part.in_place else self.offload_device
+
+    def partially_load(self, *args: Any, **kwargs: Any) -> int:
+        return 0
+
+    def partially_unload(self, *args: Any, **kwargs: Any) -> int:
+        """Half a model cannot run. Freeing nothing here makes ComfyUI detach all of it."""
+        return 0
+
+    def detach(self, unpatch_all: bool = True) -> Any:
+        # With False, ComfyUI is only listing a loaded model again.
+        if unpatch_all:
+            self.part.evict()
+        return super().detach(unpatch_all)
+
+
+class ComfyMemory(Memory):
+    """Owns the patchers. ComfyUI holds them weakly, so dropping the loader's output frees everything."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._patchers: dict[Part, PartPatcher] = {}
+
+    def patcher(self, part: Part) -> PartPatcher:
+        if part not in self._patchers:
+            self._patchers[part] = PartPatcher(part)
+        return self._patchers[part]
+
+    def capacity(self, device: torch.device) -> int:
+        loaded = [model for model in model_management.loaded_models() if model and model.load_device == device]
+        return int(model_management.get_free_memory(device)) + sum(model.loaded_size() for model in loaded)
+
+    def make_room(self, part: Part, working_bytes: int) -> None:
+        device = part.placement.device
+        if device.type == "cpu" and not part.in_place:  # load_models_gpu makes room only on a GPU
+            model_management.free_memory(part.size + working_bytes, device)
+        model_management.load_models_gpu([self.patcher(part)], memory_required=working_bytes, force_full_load=True)
