@@ -41,9 +41,9 @@ class CodecEngine(Engine):
 
     def generate(self, requests: Sequence[Request], on_progress: OnProgress = ignore_progress) -> list[Take]:
         with computing():
-            prepared = [self._prepare(request) for request in requests]
+            prepared = [self.prepare(request) for request in requests]
             jobs = [
-                self.family.job(request, lambda samples: self._encode(samples, on_progress)) for request, _ in prepared
+                self.family.job(request, lambda samples: self.encode(samples, on_progress)) for request, _ in prepared
             ]
             shared_warnings: list[str] = []
             results = self._run(jobs, shared_warnings.append, on_progress)
@@ -52,7 +52,8 @@ class CodecEngine(Engine):
                 for job, generated, (_, warnings) in zip(jobs, results, prepared, strict=True)
             ]
 
-    def _prepare(self, request: Request) -> tuple[Request, list[str]]:
+    def prepare(self, request: Request) -> tuple[Request, list[str]]:
+        """Refuse the request, or fit it to the model and the codec. No weights load."""
         checks.check(request)
         request, warnings = checks.fit(request, self.info)
         family, spec = self.family, self.codec.spec
@@ -76,7 +77,8 @@ class CodecEngine(Engine):
             )
         return request, warnings
 
-    def _encode(self, samples: Tensor, on_progress: OnProgress) -> Tensor:
+    def encode(self, samples: Tensor, on_progress: OnProgress = ignore_progress) -> Tensor:
+        """[channels, samples] at the codec's rate to [frames, codebooks]."""
         return self._bring(self.codec.encoder, on_progress).encode(samples, self.family.codebooks, on_progress)
 
     def _run(self, jobs: Sequence[Job], warn: Callable[[str], None], on_progress: OnProgress) -> list[loop.Generated]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
@@ -28,7 +30,7 @@ class Part(Generic[Module]):
         self.placement = placement
         self.in_place = False
         self._build = build
-        self._source = source
+        self.source = source
         self._module: Module | None = None
         outline = Weights(source, replace(placement, device=torch.device("meta")))
         self.size = sum(tensor.numel() * tensor.element_size() for tensor in build(outline).buffers())
@@ -39,9 +41,10 @@ class Part(Generic[Module]):
         if self._module is None:
             loaded, total = count(), len(self.tensor_names)
             weights = Weights(
-                self._source, self.placement, lambda: on_progress(Progress("loading", next(loaded), total, self.name))
+                self.source, self.placement, lambda: on_progress(Progress("loading", next(loaded), total, self.name))
             )
             self._module = self._build(weights)
+            _return_freed_ram()
         elif not self.in_place:
             # Held here alone meanwhile, so that Cancel cannot leave half of it on each device.
             module, self._module = self._module, None
@@ -59,6 +62,8 @@ class Part(Generic[Module]):
         has_own_memory = self.placement.device.type not in ("cpu", "mps")
         if module is not None and has_own_memory and psutil.virtual_memory().available > self.size + SPARE_RAM:
             self._module = module.to("cpu")
+        del module
+        _return_freed_ram()
 
 
 class Memory:
@@ -78,6 +83,12 @@ class Memory:
         for other in others:
             if other.in_place and free_bytes(part.placement.device) < needed:
                 other.evict()
+
+
+def _return_freed_ram() -> None:
+    """glibc otherwise keeps gigabytes of freed tensors for itself."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def free_bytes(device: torch.device) -> int:

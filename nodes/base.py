@@ -57,14 +57,15 @@ class GeneratingNode:
             max_new_tokens=max_new_tokens,
             seed=seed,
         )
-        result = mosstts.render(
-            moss_pipe.model,
-            request,
-            single_take=mode == SINGLE_TAKE,
-            head_handle=head_handle,
-            tail_handle=tail_handle,
-            on_progress=NodeProgress(node_id),
-        )
+        with NodeProgress(node_id) as on_progress:
+            result = mosstts.render(
+                moss_pipe.model,
+                request,
+                single_take=mode == SINGLE_TAKE,
+                head_handle=head_handle,
+                tail_handle=tail_handle,
+                on_progress=on_progress,
+            )
         result = replace(result, warnings=(*result.warnings, *warnings))
         outputs = {"audio": to_comfy(result.audio), "subtitles": result.subtitles, "report": result.report}
         return node_result(tuple(outputs[name] for name in self.RETURN_NAMES), result.warnings)

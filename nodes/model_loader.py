@@ -56,16 +56,17 @@ class MossTTSModelLoader:
         from ..utils.memory import ComfyMemory
 
         store, memory = backend.model_store(), ComfyMemory()
-        engine = load(
-            store.folder(local_model_path, "local_model_path") if local_model_path.strip() else model_variant,
-            variant=model_variant,
-            codec=codec_local_path.strip(),
-            precision=precision,
-            attention=attention,
-            device=backend.chosen_device(device),
-            cuda_graphs=backend.cuda_graphs_allowed(),
-            store=store,
-            memory=memory,
-            on_progress=backend.NodeProgress(node_id),
-        )
+        with backend.NodeProgress(node_id) as on_progress:
+            engine = load(
+                store.folder(local_model_path, "local_model_path") if local_model_path.strip() else model_variant,
+                variant=model_variant,
+                codec=codec_local_path.strip(),
+                precision=precision,
+                attention=attention,
+                device=backend.chosen_device(device),
+                cuda_graphs=backend.cuda_graphs_allowed(),
+                store=store,
+                memory=memory,
+                on_progress=on_progress,
+            )
         return backend.node_result((Pipe.of(engine, memory.patcher(engine.main_part)),), engine.warnings)

@@ -58,6 +58,14 @@ class NodeProgress:
         self._bar: Any = None
         self._status_due = 0.0
 
+    def __enter__(self) -> "NodeProgress":
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        # The canvas keeps the last status on show.
+        if self._node_id is not None and self._stage is not None:
+            _send_status("Stopped" if failure else "Done", self._node_id)
+
     def __call__(self, progress: Progress) -> None:
         from comfy import model_management, utils
 

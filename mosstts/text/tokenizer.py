@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from ..checkpoints.config import Config
 
@@ -18,7 +18,11 @@ class BytePairTokenizer:
         config = Config.read(path)
         try:
             # Some control tokens are not marked special, so only removing them all keeps text from matching them.
-            self._tokenizer = tokenizers.Tokenizer.from_str(json.dumps({**config.values, "added_tokens": []}))
+            plain = {**config.values, "added_tokens": [], "padding": None, "truncation": None}
+            tokenizer: Any = tokenizers.Tokenizer.from_str(json.dumps(plain))
+            self._tokenizer = (
+                tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+            )  # since tokenizers 1.0
         except Exception as error:  # the library raises nothing narrower
             raise config.refuse(str(error)) from None
 
