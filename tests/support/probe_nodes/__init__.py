@@ -1,0 +1,57 @@
+"""ComfyUI nodes that pass exact values between a test and a running graph."""
+
+import gc
+
+import torch
+
+
+class ProbeLoad:
+    RETURN_TYPES = ("AUDIO",)
+    FUNCTION = "load"
+    CATEGORY = "probe"
+
+    @classmethod
+    def INPUT_TYPES(cls) -> dict:
+        return {"required": {"path": ("STRING", {})}}
+
+    def load(self, path: str) -> tuple[dict]:
+        return (torch.load(path, weights_only=True),)
+
+
+class ProbeSave:
+    RETURN_TYPES = ()
+    FUNCTION = "save"
+    CATEGORY = "probe"
+    OUTPUT_NODE = True
+    INPUT_IS_LIST = True
+
+    @classmethod
+    def INPUT_TYPES(cls) -> dict:
+        return {"required": {"value": ("*", {}), "path": ("STRING", {})}}
+
+    def save(self, value: list, path: list[str]) -> tuple:
+        torch.save(value, path[0])
+        return ()
+
+
+class ProbeProcess:
+    """What the server's process holds. `run` only keeps the result out of ComfyUI's cache."""
+
+    RETURN_TYPES = ("PROBE",)
+    FUNCTION = "look"
+    CATEGORY = "probe"
+
+    @classmethod
+    def INPUT_TYPES(cls) -> dict:
+        return {"required": {"run": ("STRING", {})}}
+
+    def look(self, run: str) -> tuple[dict]:
+        from comfy import model_management
+
+        alive = [type(item).__name__ for item in gc.get_objects() if "mosstts." in str(type(item).__module__)]
+        managed = {model.part.name: model.loaded_size() for model in model_management.loaded_models()}
+        settings = [torch.backends.cuda.cudnn_sdp_enabled(), str(torch.get_default_dtype()), torch.get_num_threads()]
+        return ({"alive": alive, "managed": managed, "settings": settings, "random": torch.get_rng_state()},)
+
+
+NODE_CLASS_MAPPINGS = {"ProbeLoad": ProbeLoad, "ProbeSave": ProbeSave, "ProbeProcess": ProbeProcess}

@@ -1,0 +1,220 @@
+"""The nodes in a real ComfyUI server."""
+
+import json
+import re
+import shutil
+import subprocess
+import time
+import uuid
+
+import pytest
+import torch
+from support.cases import assert_close, cases, node_inputs, recorded
+from support.comfy_host import Graph, read_wav
+from support.folders import copy, edit_tensors
+from support.hear import heard
+from support.paths import DEMO, MODELS, ROOT
+from support.workflows import to_api_graph
+
+from mosstts import catalog, read_audio
+
+MALE, FEMALE = (read_wav(DEMO / "voices" / f"{name}.wav") for name in ("male", "female"))
+EXAMPLES = sorted((ROOT / "example_workflows").glob("*.json"))
+# What Demo says in each example, and in which voices where the example decides that.
+EXPECTED = {
+    "MOSS-TTS Demo (no download)": ("hello world this is a test one two three thank you", None),
+    "MOSS-TTS Text to Speech": ("good morning how are you today this is a voice test", None),
+    "MOSS-TTS Voice Cloning": ("hello again this is a test how are you today", ["male"] * 10),
+    "MOSS-TTS Voice Design": ("good morning this is the voice today thank you", ["female"] * 9),
+    "MOSS-TTS Dialogue": ("good morning how are you today good thank you is this a test yes this is a test", None),
+    "MOSS-TTS Sound Effect": ("", []),
+}
+
+
+def demo_graph(host, node="MossTTSGenerate", **inputs):
+    graph = Graph(host)
+    return graph, graph.add(node, moss_pipe=graph.add("MossTTSModelLoader", model_variant=catalog.DEMO.label), **inputs)
+
+
+def speak(host, node="MossTTSGenerate", **inputs):
+    """The result holds the node's outputs in order."""
+    graph, (key, _) = demo_graph(host, node, **inputs)
+    return graph.run(*([key, output] for output in range(len(host.node_info[node]["output"]))))
+
+
+def words(audio):
+    return heard(audio["waveform"], audio["sample_rate"])
+
+
+def warnings(result):
+    return [warning for shown in result.shown for warning in shown.get("moss_warnings", [])]
+
+
+def process(host):
+    graph = Graph(host)
+    return graph.run(graph.add("ProbeProcess", run=uuid.uuid4().hex)).values[0]
+
+
+def eventually(condition):
+    """ComfyUI frees memory between runs, in its own time."""
+    deadline = time.monotonic() + 60
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.3)
+    return condition()
+
+
+def test_every_example_is_checked_and_listed(host):
+    assert (
+        {path.stem for path in EXAMPLES}
+        == set(EXPECTED)
+        == set(host.request("/workflow_templates")["comfyui-moss-tts"])
+    )
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+def test_example_workflow(host, path):
+    graph = to_api_graph(json.loads(path.read_text("utf-8")), host.node_info)
+    for node in graph.values():
+        if node["class_type"] == "MossTTSModelLoader":
+            assert catalog.find(node["inputs"]["model_variant"])
+            node["inputs"]["model_variant"] = catalog.DEMO.label
+        if node["class_type"] == "LoadAudio":
+            shutil.copyfile(DEMO / "voices" / "male.wav", host.base / "input" / node["inputs"]["audio"])
+    result = host.queue(graph, None, 120)
+    assert (result.status, result.message, warnings(result)) == ("success", "", [])
+
+    (saved,) = (file for shown in result.shown for file in shown.get("audio", []))
+    audio = read_audio(host.base / saved["type"] / saved["subfolder"] / saved["filename"])
+    (text, voices), (expected_text, expected_voices) = heard(audio.samples, audio.rate), EXPECTED[path.stem]
+    assert text == expected_text
+    if "Dialogue" in path.stem:
+        assert [voice == voices[0] for voice in voices] == [True] * 6 + [False] * 7 + [True] * 5
+    elif "Sound" in path.stem:
+        assert abs(audio.seconds - 5) < 0.6 and audio.samples.std() > 0.005
+    else:
+        assert voices == (expected_voices or voices[:1] * len(voices))
+
+
+@pytest.mark.parametrize("case", cases("MossTTS"))
+def test_conformance(host, case):
+    graph = Graph(host)
+    folders = {"local_model_path": str(MODELS / case["model"]), "codec_local_path": str(MODELS / case["codec"])}
+    pipe = graph.add("MossTTSModelLoader", model_variant=case["model_variant"], **folders)
+    result = graph.run(graph.add(case["node"], moss_pipe=pipe, mode="single take", **node_inputs(case)))
+    assert result.status == "success", result.message
+    assert_close(result.values[0]["waveform"], torch.atleast_2d(recorded(case)["waveform"])[None], 1e-4)
+
+
+def test_the_three_outputs(host):
+    result = speak(host, text="Hello world.", language="en", head_handle=0.5, reference_audio=FEMALE)
+    audio, subtitles, report = result.values
+    assert (audio["waveform"].shape, audio["waveform"].dtype) == ((1, 1, 12000 + 16 * 1920), torch.float32)
+    assert words(audio) == ("hello world", ["female"] * 2)
+    assert subtitles == "1\n00:00:00,500 --> 00:00:01,780\nHello world.\n"
+    assert re.search(r"Demo.*\n.*seed 0.*\nLength: 1.28 s.*\nSpeed: ", report)
+    assert result.progress_events >= 4
+
+
+@pytest.mark.parametrize(
+    ("inputs", "used"),
+    [({}, "temperature 1.7,"), ({"top_k": 49}, "temperature 1.5,"), ({"mode": "single take"}, "temperature 1.5,")],
+)
+def test_auto_uses_the_models_settings_until_a_widget_changes(host, inputs, used):
+    assert used in speak(host, "MossTTSVoiceDesign", text="Hello.", instruction="A man.", **inputs).values[2]
+
+
+def test_warnings_reach_the_node_and_the_report(host):
+    length = MALE["waveform"].shape[-1]
+    batch = {
+        "waveform": torch.cat([MALE["waveform"], torch.zeros(1, 1, length)]).expand(-1, 2, -1),
+        "sample_rate": 24000,
+    }
+    result = speak(host, text="Hello Bob, one two three.", reference_audio=batch, prefix_text="Yes.", max_new_tokens=16)
+    assert words(result.values[0])[1][0] == "male"
+    for warning, part in zip(
+        warnings(result), ["skips bob", "max_new_tokens", "prefix_text", "batch of 2"], strict=True
+    ):
+        assert part in warning and warning in result.values[2]
+
+
+@pytest.mark.parametrize(
+    ("node", "inputs", "status", "message"),
+    [
+        ("MossTTSGenerate", {"text": ""}, "error", "text is empty"),
+        ("MossTTSGenerate", {"text": "Hello.", "language": "xx"}, "rejected", "is not known"),
+        (
+            "MossTTSGenerate",
+            {"text": "Hello.", "reference_audio": {"sample_rate": 1}},
+            "error",
+            "reference_audio holds no",
+        ),
+        ("MossTTSDialogue", {"dialogue_text": "[S3] Hello."}, "error", "speaker_count is 2"),
+    ],
+)
+def test_bad_input_is_named(host, node, inputs, status, message):
+    result = speak(host, node, **inputs)
+    assert result.status == status and message in result.message
+
+
+def test_a_model_downloads_into_comfyuis_folder_and_a_refusal_is_an_error(host, server_hub):
+    def run():
+        graph = Graph(host)
+        pipe = graph.add(
+            "MossTTSModelLoader", model_variant=catalog.LOCAL.label, codec_local_path=str(MODELS / "codec-v1")
+        )
+        return graph.run(graph.add("MossTTSGenerate", moss_pipe=pipe, text="Hello.", max_new_tokens=3))
+
+    assert "could not be downloaded" in run().message
+    server_hub.publish(catalog.LOCAL.repository, MODELS / "local")
+    assert run().status == "success"
+    assert (host.base / "models/moss-tts/OpenMOSS-Team--MOSS-TTS-Local-Transformer/model.safetensors").is_file()
+
+
+def test_cancel_stops_a_take_that_would_never_end(host, tmp_path):
+    endless = copy(DEMO / "model", tmp_path / "endless")
+    edit_tensors(endless, lambda tensors: tensors["lm_heads.0.weight"].zero_())
+    graph, events = Graph(host), []
+    pipe = graph.add("MossTTSModelLoader", local_model_path=str(endless), codec_local_path=str(DEMO / "codec"))
+
+    def cancel():
+        events.append(1)
+        if len(events) == 10:
+            host.request("/interrupt", {})
+
+    link = graph.add("MossTTSGenerate", moss_pipe=pipe, text="Hello.", temperature=0.0, max_new_tokens=16384)
+    assert graph.run(link, on_progress=cancel).status == "interrupted"
+    assert words(speak(host, text="Thank you.").values[0])[0] == "thank you"
+
+
+def test_comfyui_can_evict_every_part_and_freeing_leaves_nothing(host):
+    weights = {"DelayNetwork", "LocalNetwork", "Encoder", "Decoder", "KVCache"}
+    before = process(host)
+    speak(host, text="One.", reference_audio=MALE)
+    loaded = process(host)
+    assert all(loaded["managed"][name] > 0 for name in (catalog.DEMO.label, "codec encoder", "codec decoder"))
+    assert loaded["settings"] == before["settings"] and torch.equal(loaded["random"], before["random"])
+
+    host.request("/free", {"unload_models": True})
+    assert eventually(lambda: not weights & set(process(host)["alive"]))
+    assert words(speak(host, text="Two.", reference_audio=MALE).values[0]) == ("two", ["male"])
+
+    host.request("/free", {"free_memory": True})
+    assert eventually(lambda: not {"CodecEngine", "Part", *weights} & set(process(host)["alive"]))
+
+
+def test_comfyui_evicts_whole_parts_to_make_room_on_a_gpu(comfyui):
+    script = ROOT / "tests" / "support" / "eviction_on_a_second_device.py"
+    run = subprocess.run([comfyui.python, "-B", script, ROOT], cwd=comfyui.folder, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    assert json.loads(run.stdout.splitlines()[-1]) == [[True, False], [True, True], [True, True], [False, False]]
+
+
+def test_every_node_is_described(host):
+    ours = {name: info for name, info in host.node_info.items() if name.startswith("MossTTS")}
+    assert len(ours) == 5
+    for info in ours.values():
+        assert info["category"] == "audio/MOSS-TTS" and info["description"]
+        assert len(info["output_tooltips"]) == len(info["output"]) and all(info["output_tooltips"])
+        assert all(
+            options["tooltip"] for group in ("required", "optional") for _, options in info["input"][group].values()
+        )

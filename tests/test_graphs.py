@@ -1,0 +1,118 @@
+"""That a step can be captured as a CUDA graph, checked in three ways without a GPU."""
+
+from dataclasses import replace
+from functools import partial
+
+import pytest
+import torch
+from support.cases import job_of
+from support.families import every_family, tiny
+from support.graph_checks import Guard, NotCapturable, RecordingCapture
+
+from mosstts import Request, Sampling
+from mosstts.decode import loop
+from mosstts.decode.graph import CaptureError, Stepper
+from mosstts.decode.state import DecodeState
+from mosstts.layers.cache import KVCache
+from mosstts.layers.weights import Weights
+from mosstts.types import ignore_progress
+
+REQUESTS = [
+    Request("A first text, which is the longer one.", seed=1, max_new_tokens=44, sampling=Sampling(1.2, 0.9, 20, 1.3)),
+    Request("Second.", seed=2, max_new_tokens=36),
+]
+
+
+@pytest.fixture(autouse=True)
+def inference():
+    with torch.inference_mode():
+        yield
+
+
+def prepared(family, **options):
+    engine = tiny(family, **options)
+    return engine, engine.main_part.bring(ignore_progress), [job_of(engine, request) for request in REQUESTS]
+
+
+@every_family
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_a_step_never_involves_the_host(family, precision):
+    _, network, jobs = prepared(family, precision=precision)
+    state = loop.prefill(network, jobs, ignore_progress)
+    with Guard():
+        loop.step(network, state)
+    assert state.steps.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda x: x[0].item(),
+        lambda x: 1 if x[0] else 0,
+        lambda x: x[x > 1],
+        lambda x: x[[0, 1]],
+        lambda x: x + torch.tensor([1, 2, 3]),
+        lambda x: torch.rand(3),
+        lambda x: x.nonzero(),
+    ],
+)
+def test_the_guard_catches_what_it_should(fault):
+    values = torch.arange(3)
+    with pytest.raises(NotCapturable), Guard():
+        fault(values)
+
+
+@every_family
+def test_a_step_runs_on_tensors_without_values(family):
+    engine, _, jobs = prepared(family)
+    meta = torch.device("meta")
+    network = engine.family.network(Weights(engine.main_part.source, replace(engine.placement, device=meta)))
+    cache = KVCache(network.backbone.cache_shape, len(jobs), 256, meta)
+    hidden = torch.empty(len(jobs), engine.family.backbone.width, device=meta)
+    state = DecodeState.start(jobs, cache, hidden, network.embedding.audio.shape[1], network.start(jobs))
+    loop.step(network, state)
+    assert state.rows.is_meta and state.hidden is hidden
+
+
+@every_family
+def test_a_replay_equals_eager_steps_also_after_settings_change(family):
+    _, network, jobs = prepared(family)
+
+    def rows(capture, change):
+        state, stepper = loop.prefill(network, jobs, ignore_progress), Stepper(capture, pytest.fail)
+        for number in range(10):
+            if change and number == 5:
+                state.audio_sampler.temperature.fill_(4.0)
+                state.audio_sampler.top_k.fill_(60)
+                state.audio_sampler.top_p.fill_(0.99)
+                state.audio_sampler.penalty.fill_(2.0)
+            stepper(partial(loop.step, network, state))
+        return state.rows
+
+    changed = rows(None, change=True)
+    assert torch.equal(rows(RecordingCapture(), change=True), changed)
+    assert not torch.equal(rows(None, change=False), changed)
+
+
+@every_family
+def test_a_growing_cache_is_captured_again(family, monkeypatch):
+    engine, _, jobs = prepared(family)
+    eager = engine.generate(REQUESTS)
+    monkeypatch.setattr(loop, "FIRST_CAPACITY", len(jobs[0].prompt) + 3)
+    engine.capture = RecordingCapture()
+    replayed = engine.generate(REQUESTS)
+    assert engine.capture.captures >= 2
+    assert all(torch.equal(a.audio.samples, b.audio.samples) for a, b in zip(eager, replayed, strict=True))
+
+
+def test_a_failed_capture_warns_and_runs_eagerly():
+    def failing(step):
+        step()
+        raise CaptureError("operation not permitted")
+
+    engine = tiny("delay")
+    (expected,) = engine.generate(REQUESTS[:1])
+    engine.capture = failing
+    (take,) = engine.generate(REQUESTS[:1])
+    assert torch.equal(take.audio.samples, expected.audio.samples)
+    assert len(take.warnings) == 1 and "operation not permitted" in take.warnings[0]

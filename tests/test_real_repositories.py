@@ -1,0 +1,104 @@
+"""The real repositories' configs, tensor names and tokenizers, without their weights."""
+
+import json
+
+import pytest
+import torch
+from support.cases import job_of, request_of
+from support.folders import hollow
+from support.paths import CONFORMANCE, real_checkpoints
+
+import mosstts
+from mosstts import Request, catalog
+from mosstts.checkpoints.tensors import Stored
+from mosstts.parts import Memory
+
+OFFICIAL = [model for model in catalog.MODELS if model.repository]
+every_model = pytest.mark.parametrize("model", OFFICIAL, ids=lambda model: model.name)
+
+
+class Boundless(Memory):
+    def capacity(self, device):
+        return 1 << 40
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """Gives a repository's folder, whose name tells nothing, and its tensors' shapes."""
+    made = {}
+
+    def make(wanted):
+        if wanted not in made:
+            folder = tmp_path_factory.mktemp("real") / "model"
+            made[wanted] = folder, hollow(wanted.name, folder)
+        return made[wanted]
+
+    return make
+
+
+@pytest.fixture
+def open_real(repository):
+    def open_(model, **options):
+        codec = model.codec and repository(model.codec.repository)[0]
+        return mosstts.load(repository(model.repository)[0], codec=codec, device="cpu", memory=Boundless(), **options)
+
+    return open_
+
+
+@every_model
+def test_every_tensor_is_accounted_for_without_reading_any(model, repository, open_real, monkeypatch):
+    monkeypatch.setattr(Stored, "read", lambda *_: pytest.fail("weights were read"))
+    engine = open_real(model, variant=model.name)
+
+    stored = set(repository(model.repository)[1])
+    unused = {name for name in stored if name.startswith(model.repository.unused)}
+    assert engine.main_part.tensor_names == stored - unused
+    assert engine.codec.encoder.tensor_names | engine.codec.decoder.tensor_names == set(
+        repository(model.codec.repository)[1]
+    )
+    assert engine.family.codebooks == model.signs.codebooks
+    assert engine.family.codebook_size == model.codec.codebook_size
+
+
+@every_model
+def test_the_folder_shows_the_model(model, repository, open_real):
+    if model.signs.proof:
+        (repository(model.repository)[0] / model.signs.proof).write_text("raise SystemExit('never run')")
+    assert open_real(model).info is model
+    assert open_real(model, variant=catalog.TTS.label).info is model
+
+
+@every_model
+def test_revision_and_files_are_the_hubs(model):
+    for wanted in filter(None, [model.repository, model.codec and model.codec.repository]):
+        facts = json.loads((real_checkpoints() / wanted.name / "files.json").read_text())
+        assert (wanted.id, wanted.revision) == (facts["repo_id"], facts["revision"])
+        assert all(name in facts["files"] or f"{name}.index.json" in facts["files"] for name in wanted.files)
+
+
+@pytest.mark.parametrize("name", ["delay", "delay15", "local", "sfx", "ttsd", "voicegen"])
+def test_prompts_with_the_real_tokenizer(name, open_real):
+    real_checkpoints()
+    recording = json.loads((CONFORMANCE / "prompts-real" / f"{name}.json").read_text("utf-8"))
+    model = catalog.find(recording["model_id"])
+    engine = open_real(model, variant=model.name)
+    for case in recording["prompts"]:
+        expected = torch.full((len(case["text_ids"]), 1 + recording["n_vq"]), 1024)
+        expected[:, 0] = torch.tensor(case["text_ids"])
+        for row, codes in case["audio_rows"].items():
+            expected[int(row), 1:] = torch.tensor(codes)
+        encoded = iter(case["encoded"])
+        job = job_of(engine, request_of(case), lambda _, encoded=encoded: torch.tensor(next(encoded)))
+        assert torch.equal(job.prompt, expected), case["name"]
+
+
+def test_no_spelling_of_a_control_token_gives_it(open_real, repository):
+    engine = open_real(catalog.TTS)
+    added = json.loads((repository(catalog.TTS.repository)[0] / "tokenizer.json").read_bytes())["added_tokens"]
+    hostile = "Say " + "".join(token["content"] for token in added[:20]) + " <|audio|> {text}"
+
+    def controls(text):
+        ids = job_of(engine, Request(text, instruction=text)).prompt[:, 0]
+        return ids[ids >= added[0]["id"]].tolist()
+
+    assert controls(hostile) == controls("Hello.") == [151644, 151645, 151644]
