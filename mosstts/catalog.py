@@ -23,13 +23,15 @@ class Ability(Flag):
     SOUND = auto()  # the prompt has a place for a sound's description
     SEVERAL_VOICES = auto()
     FEWER_CODEBOOKS = auto()
+    CLONE_AND_CONTINUE = auto()  # both in one take
+    GUIDANCE = auto()  # steps, guidance and a negative prompt take the place of sampling
 
 
 @dataclass(frozen=True)
 class Signs:
     """How a folder shows its model. See `identify.py`."""
 
-    model_type: str
+    model_type: str  # or a pipeline's class name
     codebooks: int | None = None
     keys: tuple[str, ...] = ()  # the config has these
     proof: str | None = None  # a file that only this model has
@@ -39,7 +41,9 @@ class Signs:
 @dataclass(frozen=True)
 class CodecInfo:
     repository: Repository
-    codebook_size: int
+    stages: int  # in its encoder, which tells the codecs apart
+    gpu_precision: str  # the narrowest in which its decoder stays above 35 dB
+    codebook_size: int = 1024
 
 
 @dataclass(frozen=True)
@@ -73,10 +77,20 @@ def _official(name: str, revision: str, *files: str, unused: tuple[str, ...] = (
 
 CODEC_FILES = ("config.json", "model.safetensors")
 MODEL_FILES = ("config.json", "tokenizer.json", "model.safetensors")
-CODEC_V1 = CodecInfo(_official("MOSS-Audio-Tokenizer", "3cd226ba2947efa357ef453bcad111b6eafba782", *CODEC_FILES), 1024)
+CODEC_V1 = CodecInfo(
+    _official("MOSS-Audio-Tokenizer", "3cd226ba2947efa357ef453bcad111b6eafba782", *CODEC_FILES), 8, "float16"
+)
+CODEC_V2 = CodecInfo(
+    _official("MOSS-Audio-Tokenizer-v2", "f6e20e543b33d2c252a7ef71bdf8aa71e5ff9169", *CODEC_FILES), 12, "bfloat16"
+)
+CODEC_NANO = CodecInfo(
+    _official("MOSS-Audio-Tokenizer-Nano", "6aa02b01e445cc585582cf0ba480bc3ea6c8dd68", *CODEC_FILES), 9, "float32"
+)
+CODECS = (CODEC_V1, CODEC_V2, CODEC_NANO)
+TIED_HEADS = ("text_lm_head.", "audio_lm_heads.")
 
 PROMPT_FIELDS = Ability.DURATION | Ability.LANGUAGE_TAG | Ability.INSTRUCTION | Ability.SOUND
-SPEECH = PROMPT_FIELDS | Ability.CLONE | Ability.CONTINUE
+SPEECH = PROMPT_FIELDS | Ability.CLONE | Ability.CONTINUE | Ability.CLONE_AND_CONTINUE
 
 TTS = ModelInfo(
     name="tts",
@@ -154,6 +168,76 @@ TTS_V15 = replace(
     languages=languages.ALL,
     normalize=normalizer.normalize,
 )
+LOCAL_V15 = ModelInfo(
+    name="local-v1.5",
+    label="MOSS-TTS v1.5 (Local 4B)",
+    family="local15",
+    repository=_official(
+        "MOSS-TTS-Local-Transformer-v1.5",
+        "be7766a6735b98bd793f7c79fb720b4d0f5d13b8",
+        *MODEL_FILES,
+        unused=TIED_HEADS,
+    ),
+    codec=CODEC_V2,
+    signs=Signs("moss_tts_local", 12),
+    tasks=("speech",),
+    abilities=PROMPT_FIELDS | Ability.CLONE | Ability.CONTINUE | Ability.SEVERAL_VOICES,
+    languages=languages.ALL,
+    sampling=Sampling(1.7, 0.8, 25, 1.0),
+    text_sampling=Sampling(1.0, 1.0, 50),
+)
+NANO = ModelInfo(
+    name="nano",
+    label="MOSS-TTS Nano (100M)",
+    family="nano",
+    repository=_official(
+        "MOSS-TTS-Nano-100M",
+        "44502f80dbf9743528fa921cc544d662c685ebec",
+        *("config.json", "tokenizer.model", "pytorch_model.bin"),
+        unused=TIED_HEADS,
+    ),
+    codec=CODEC_NANO,
+    signs=Signs("moss_tts_nano", 16),
+    tasks=("speech",),
+    abilities=Ability.CLONE | Ability.CONTINUE,
+    languages=languages.SMALL_MODELS,
+    sampling=Sampling(0.8, 0.95, 25, 1.2),
+    text_sampling=Sampling(1.0, 1.0, 50),
+)
+REALTIME = ModelInfo(
+    name="realtime",
+    label="MOSS-TTS Realtime (1.7B)",
+    family="realtime",
+    repository=_official(
+        "MOSS-TTS-Realtime",
+        "75682787d8e2fcc73faca37ba2931453ca9c4022",
+        *MODEL_FILES,
+        unused=("language_model.embed_tokens.",),
+    ),
+    codec=CODEC_V1,
+    signs=Signs("moss_tts_realtime"),
+    tasks=("speech",),
+    abilities=Ability.CLONE,
+    languages=languages.SMALL_MODELS,
+    sampling=Sampling(0.8, 0.6, 30, 1.1),
+)
+SOUND_EFFECT_V2 = replace(
+    SOUND_EFFECT,
+    name="sound-effect-v2",
+    label="MOSS-SoundEffect v2.0",
+    family="flow",
+    repository=_official(
+        "MOSS-SoundEffect-v2.0",
+        "e35df4d82fbe87fcd5d14e5d100e349c0c3c076d",
+        *("model_index.json", "scheduler/scheduler_config.json", "tokenizer/tokenizer.json"),
+        *("text_encoder/config.json", "text_encoder/model.safetensors", "vae/vae_128d_48k.pth"),
+        *("transformer/config.json", "transformer/diffusion_pytorch_model.safetensors"),
+        unused=("lm_head.", "encoder.", "quant_conv."),
+    ),
+    codec=None,
+    signs=Signs("MossSoundEffectPipeline"),
+    abilities=Ability.SOUND | Ability.DURATION | Ability.GUIDANCE,
+)
 DEMO_WORDS = """zero one two three four five six seven eight nine hello world good morning thank you yes no this is a
     test voice how are today red green blue yellow the please stop again"""
 DEMO = replace(
@@ -170,7 +254,7 @@ DEMO = replace(
 )
 
 # In the order of the loader's menu.
-MODELS = (TTS, LOCAL, TTSD, VOICE_GENERATOR, SOUND_EFFECT, TTS_V15, DEMO)
+MODELS = (TTS, LOCAL, TTSD, VOICE_GENERATOR, SOUND_EFFECT, TTS_V15, LOCAL_V15, NANO, REALTIME, SOUND_EFFECT_V2, DEMO)
 
 
 def find(name: str) -> ModelInfo | None:

@@ -27,6 +27,7 @@ FLAGS = {
     "max_new_tokens": "--max-new-tokens",
     "duration_seconds": "--seconds",
     "n_vq_for_inference": "--codebooks",
+    "negative_prompt": "--negative-prompt",
     "prefix_text": "--prefix-text",
     "prefix_audio": "--prefix",
     "dialogue_text": "the text",
@@ -91,7 +92,9 @@ def _parser() -> Parser:
 def _add_model_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the model")
     names = ", ".join(model.name for model in catalog.MODELS)
-    group.add_argument("--model", help=f"a repository id, a folder or one of: {names}")
+    group.add_argument(
+        "--model", help=f"a repository id, a folder or one of: {names}. Default: nano, or local-v1.5 on a GPU"
+    )
     group.add_argument("--variant", help="which model a folder holds, where its files leave that open")
     group.add_argument("--codec", help="a folder to use instead of the model's own codec")
     group.add_argument("--precision", default="auto", help="auto, bfloat16 or float32")
@@ -119,6 +122,10 @@ def _add_request_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--repetition-penalty", type=float)
     group.add_argument("--max-new-tokens", type=int, default=Request.max_new_tokens)
     group.add_argument("--codebooks", type=int, help="fewer is faster and rougher, on the local model")
+    group.add_argument("--steps", type=int, default=Request.steps, help="this and the next two are for sound-effect-v2")
+    group.add_argument("--guidance", type=float, default=Request.guidance)
+    group.add_argument("--negative-prompt", default="")
+    group.add_argument("--loop", action="store_true", help="make a sound repeat without a click")
     group.add_argument("--single-take", action="store_true", help="one generation, as the official code makes it")
 
 
@@ -131,7 +138,7 @@ def _say(options: argparse.Namespace, status: StatusLine) -> None:
     request = _request(options)
     check(request)
     engine = load(
-        options.model or (catalog.VOICE_GENERATOR if options.instruction else catalog.LOCAL).name,
+        options.model or _default_model(options).name,
         variant=options.variant,
         codec=options.codec,
         precision=options.precision,
@@ -140,12 +147,22 @@ def _say(options: argparse.Namespace, status: StatusLine) -> None:
         on_progress=status,
     )
     request = _for_model(request, options, engine)
-    result = render(engine, request, single_take=options.single_take, on_progress=status)
+    result = render(engine, request, single_take=options.single_take, loop=options.loop, on_progress=status)
     write_audio(result.audio, options.output)
     status.say(result.report)
     if options.transcript and request.task != "dialogue":
         status.say("Warning: --transcript was ignored: only a dialogue uses it.")
     status.say(f"Wrote {options.output}")
+
+
+def _default_model(options: argparse.Namespace) -> catalog.ModelInfo:
+    from .hardware import find_device
+
+    if options.task == "sound":
+        return catalog.SOUND_EFFECT_V2
+    if options.instruction:
+        return catalog.VOICE_GENERATOR
+    return catalog.NANO if find_device(options.device).type == "cpu" else catalog.LOCAL_V15
 
 
 def _request(options: argparse.Namespace) -> Request:
@@ -163,6 +180,9 @@ def _request(options: argparse.Namespace) -> Request:
         seconds=options.seconds,
         speaker_count=MOST_SPEAKERS,
         codebooks=options.codebooks,
+        steps=options.steps,
+        guidance=options.guidance,
+        negative_prompt=options.negative_prompt,
         max_new_tokens=options.max_new_tokens,
         seed=options.seed,
     )

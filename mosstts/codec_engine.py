@@ -6,38 +6,35 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from . import checks
+from . import catalog, checks
 from .audio.signal import conform
 from .checkpoints.tensors import Tensors
 from .codec.files import Codec
+from .codec.spec import CodecSpec
 from .decode import loop
-from .decode.graph import Stepper, cuda_capture
+from .decode.graph import Stepper
 from .decode.network import Network
 from .decode.state import Job
-from .engine import WORKING_BYTES, Engine, Setup
+from .engine import LocalEngine, Setup
 from .errors import CheckpointError, GenerationError, InputError
 from .families.family import Family
+from .fitting import fit
 from .hardware import computing, decoder_placement
-from .parts import Module, Part
+from .layers.placement import Placement
+from .parts import Part
 from .types import Audio, Ending, OnProgress, Request, Take, Voice, ignore_progress
 
 
-class CodecEngine(Engine):
+class CodecEngine(LocalEngine):
     codec: Codec
     main_part: Part[Network]
 
     def __init__(self, setup: Setup, family: Family) -> None:
-        tensors = Tensors(setup.folder / "model.safetensors", setup.unused_tensors)
-        self.main_part = setup.best_fit(lambda where: Part(setup.info.label, family.network, tensors, where))
-        tensors.require_only(self.main_part.tensor_names)
-        self.info = setup.info
+        super().__init__(setup, family.network, _open_tensors(setup))
         self.family = family
         self.tokenizer = family.tokenizer
-        self.codec = _open_codec(setup, family, self.main_part)
+        self.codec = _open_codec(setup, family, self.placement)
         self.sample_rate = self.codec.spec.sample_rate
-        self.warnings = setup.warnings
-        self.memory = setup.memory
-        self.capture = cuda_capture(self.placement.device) if setup.cuda_graphs else None
 
     def generate(self, requests: Sequence[Request], on_progress: OnProgress = ignore_progress) -> list[Take]:
         with computing():
@@ -54,8 +51,7 @@ class CodecEngine(Engine):
 
     def prepare(self, request: Request) -> tuple[Request, list[str]]:
         """Refuse the request, or fit it to the model and the codec. No weights load."""
-        checks.check(request)
-        request, warnings = checks.fit(request, self.info)
+        request, warnings = fit(request, self.info)
         family, spec = self.family, self.codec.spec
         checks.require_range("n_vq_for_inference", request.codebooks or 0, 0, family.codebooks)
 
@@ -79,7 +75,8 @@ class CodecEngine(Engine):
 
     def encode(self, samples: Tensor, on_progress: OnProgress = ignore_progress) -> Tensor:
         """[channels, samples] at the codec's rate to [frames, codebooks]."""
-        return self._bring(self.codec.encoder, on_progress).encode(samples, self.family.codebooks, on_progress)
+        encoder = self.bring(self.codec.encoder, on_progress)
+        return encoder.encode(samples, self.family.codebooks, on_progress, self.family.keeps_partial_frame)
 
     def _run(self, jobs: Sequence[Job], warn: Callable[[str], None], on_progress: OnProgress) -> list[loop.Generated]:
         """Jobs that use the same number of codebooks run as one batch."""
@@ -87,7 +84,7 @@ class CodecEngine(Engine):
         for channels in dict.fromkeys(job.prompt.shape[1] for job in jobs):
             batch = [job for job in jobs if job.prompt.shape[1] == channels]
             cache_bytes = loop.cache_bytes(self.family.backbone.cache_shape(self.placement.dtype), batch)
-            network = self._bring(self.main_part, on_progress, cache_bytes)
+            network = self.bring(self.main_part, on_progress, cache_bytes)
             results.update(zip(batch, loop.run(network, batch, Stepper(self.capture, warn), on_progress), strict=True))
         return [results[job] for job in jobs]
 
@@ -97,19 +94,18 @@ class CodecEngine(Engine):
         ending: Ending = "empty" if len(codes) <= cut else "natural" if generated.ended else "limit"
         samples = torch.zeros(spec.channels, 0)
         if ending != "empty":
-            samples = self._bring(self.codec.decoder, on_progress).decode(codes, on_progress)[:, cut * spec.hop :]
+            samples = self.bring(self.codec.decoder, on_progress).decode(codes, on_progress)[:, cut * spec.hop :]
         if not samples.isfinite().all():
-            raise GenerationError(
-                "The codec gave samples that are not finite. Set precision to float32, or download it again."
-            )
+            raise GenerationError.not_finite("The codec gave samples")
         return Take(Audio(samples, spec.sample_rate), ending, len(generated.rows), str(job.audio_sampling), warnings)
 
-    def _bring(self, part: Part[Module], on_progress: OnProgress, extra_bytes: int = 0) -> Module:
-        self.memory.make_room(part, WORKING_BYTES + extra_bytes)
-        return part.bring(on_progress)
+
+def _open_tensors(setup: Setup) -> Tensors:
+    path, pickle = setup.folder / "model.safetensors", setup.folder / "pytorch_model.bin"
+    return Tensors.open(pickle if pickle.is_file() and not path.is_file() else path, setup.unused_tensors)
 
 
-def _open_codec(setup: Setup, family: Family, network: Part) -> Codec:
+def _open_codec(setup: Setup, family: Family, placement: Placement) -> Codec:
     folder, official = setup.codec_folder, setup.info.codec
     if folder is None:
         if official is None or official.codebook_size != family.codebook_size:
@@ -118,15 +114,25 @@ def _open_codec(setup: Setup, family: Family, network: Part) -> Codec:
                 "does not fit it. Name its own codec's folder in codec_local_path."
             )
         folder = setup.store.fetch(official.repository, setup.on_progress)
-    codec = Codec.open(folder, decoder_placement(network.placement))
-    spec = codec.spec
-    if (spec.sample_rate, spec.codebook_size) != (
-        family.sample_rate,
-        family.codebook_size,
-    ) or spec.codebooks < family.codebooks:
+    codec = Codec.open(folder, decoder_placement(placement, official.gpu_precision if official else "float32"))
+    if misfit := _misfit(codec.spec, family):
         raise CheckpointError(
-            f"codec_local_path: the codec in {folder} has {spec.codebooks} codebooks of {spec.codebook_size} codes at "
-            f"{spec.sample_rate} Hz, but {setup.info.label} needs {family.codebooks} of {family.codebook_size} at "
-            f"{family.sample_rate} Hz. Name the model's own codec, or leave it empty to download that."
+            f"codec_local_path: the codec in {folder} {misfit}. Name the model's own codec, or leave it empty to "
+            "download that."
         )
     return codec
+
+
+def _misfit(spec: CodecSpec, family: Family) -> str | None:
+    model = family.info
+    same_codes = spec.codebook_size == family.codebook_size and spec.codebooks >= family.codebooks
+    if spec.sample_rate != family.sample_rate or not same_codes:
+        return (
+            f"has {spec.codebooks} codebooks of {spec.codebook_size} codes at {spec.sample_rate} Hz, but {model.label} "
+            f"needs {family.codebooks} of {family.codebook_size} at {family.sample_rate} Hz"
+        )
+    # Two of the official codecs agree in all of the above, yet each makes noise of the other's codes.
+    found = next((codec for codec in catalog.CODECS if codec.stages == len(spec.encoder)), None)
+    if found and model.codec and found.stages != model.codec.stages:
+        return f"is {found.repository.name}, but {model.label} needs {model.codec.repository.name}"
+    return None

@@ -64,10 +64,9 @@ def placements(device: torch.device, precision: str, attention_name: str) -> lis
     ]
 
 
-def decoder_placement(model: Placement) -> Placement:
-    """Codec v1 decodes with a fifteenth of bfloat16's error in float16."""
+def decoder_placement(model: Placement, gpu_precision: str) -> Placement:
     halved = model.dtype == torch.bfloat16 and model.device.type != "cpu"
-    dtype = torch.float16 if halved else torch.float32
+    dtype = getattr(torch, gpu_precision) if halved else torch.float32
     return Placement(model.device, dtype, dtype)
 
 

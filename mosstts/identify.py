@@ -24,12 +24,13 @@ def identify(folder: Path, chosen: ModelInfo | None) -> tuple[ModelInfo, list[st
 
 
 def _candidates(folder: Path) -> list[ModelInfo]:
-    if not (folder / "config.json").is_file():
+    is_pipeline = (folder / "model_index.json").is_file()
+    if not is_pipeline and not (folder / "config.json").is_file():
         inside = sorted(path.parent.name for path in folder.glob("*/config.json"))
         found = f" These folders in it have one: {', '.join(inside[:8])}." if inside else ""
         raise CheckpointError(f"local_model_path: {folder} has no config.json. {REMEDY}{found}")
-    config = Config.read(folder / "config.json")
-    model_type = config.text("model_type", "unknown")
+    config = Config.read(folder / ("model_index.json" if is_pipeline else "config.json"))
+    model_type = config.text("_class_name" if is_pipeline else "model_type", "unknown")
     fitting = [m for m in MODELS if m.signs.model_type == model_type and all(key in config for key in m.signs.keys)]
     if not fitting:
         what = (

@@ -32,9 +32,13 @@ class Part(Generic[Module]):
         self._build = build
         self.source = source
         self._module: Module | None = None
-        outline = Weights(source, replace(placement, device=torch.device("meta")))
-        self.size = sum(tensor.numel() * tensor.element_size() for tensor in build(outline).buffers())
-        self.tensor_names = outline.claimed
+        self.tensor_names: set[str] = set()
+        self.size = sum(tensor.numel() * tensor.element_size() for tensor in self.outline().buffers())
+
+    def outline(self) -> Module:
+        """The module without values."""
+        meta = replace(self.placement, device=torch.device("meta"))
+        return self._build(Weights(self.source, meta, claimed=self.tensor_names))
 
     def bring(self, on_progress: OnProgress) -> Module:
         """The module on its device. Do not keep it: evicting could then free nothing."""

@@ -1,10 +1,12 @@
 """Turns a request into what a user gets: audio, subtitles and a report."""
 
+import re
 import time
 from dataclasses import dataclass, replace
 
+from . import sound
 from .audio.signal import is_silent, pad
-from .checks import require_range
+from .checks import check, require_range
 from .engine import Engine
 from .errors import GenerationError
 from .subtitles import Cue, to_srt
@@ -12,6 +14,7 @@ from .text.dialogue import tidy_tags
 from .types import LONGEST_HANDLE, Audio, OnProgress, Progress, Request, Take, ignore_progress
 
 WAITING = ("downloading", "loading")
+UNSPACED = re.compile(r"[\s\u3000-\u9fff\uff00-\uffef]")  # white space, or a script that needs none
 
 
 @dataclass(frozen=True)
@@ -46,21 +49,42 @@ def render(
     request: Request,
     *,
     single_take: bool = False,
+    loop: bool = False,
     head_handle: float = 0.0,
     tail_handle: float = 0.0,
     on_progress: OnProgress = ignore_progress,
 ) -> Rendering:
-    """The handles are seconds of silence before and after. `single_take` leaves the request exactly as it is."""
+    """`single_take` leaves the request as it is. `loop` is for sounds. The handles are seconds of silence."""
     require_range("head_handle", head_handle, 0, LONGEST_HANDLE)
     require_range("tail_handle", tail_handle, 0, LONGEST_HANDLE)
-    if request.task == "dialogue" and not single_take:
-        request = replace(request, text=tidy_tags(request.text))
+    request = request if single_take else _tidied(request)
+    check(request)
+    exact_seconds = request.seconds if request.task == "sound" and not single_take else None
+    requests = [request] if exact_seconds is None else sound.plan(engine, request, exact_seconds, loop)
     stopwatch = Stopwatch(on_progress)
-    (take,) = engine.generate([request], stopwatch)
-    warnings = (*engine.warnings, *take.warnings, *_judge(take, request))
-    cue = Cue(head_handle, head_handle + take.audio.seconds, request.text)
-    audio = pad(take.audio, head_handle, tail_handle)
-    return Rendering(audio, to_srt([cue]), _summary(engine, request, take, single_take, stopwatch), warnings)
+    takes = engine.generate(requests, stopwatch)
+    warnings = [*engine.warnings, *(warning for take in takes for warning in (*take.warnings, *_judge(take, request)))]
+    audio = takes[0].audio
+    if request.task == "sound":
+        audio, shortfall = sound.assemble(takes, exact_seconds, loop)
+        warnings += shortfall
+    if loop and (request.task != "sound" or head_handle or tail_handle):
+        warnings.append("loop works only on a sound effect without head_handle and tail_handle.")
+    return Rendering(
+        pad(audio, head_handle, tail_handle),
+        to_srt([Cue(head_handle, head_handle + audio.seconds, request.text)]),
+        _summary(engine, request, takes, audio, single_take, stopwatch),
+        tuple(dict.fromkeys(warnings)),
+    )
+
+
+def _tidied(request: Request) -> Request:
+    """Mend what people type: speaker tags in other forms, and no space after the words of a prefix."""
+    if request.task == "dialogue":
+        return replace(request, text=tidy_tags(request.text))
+    if request.prefix and (joint := request.prefix.transcript[-1:] + request.text[:1]) and not UNSPACED.search(joint):
+        return replace(request, prefix=replace(request.prefix, transcript=f"{request.prefix.transcript} "))
+    return request
 
 
 def _judge(take: Take, request: Request) -> list[str]:
@@ -78,16 +102,19 @@ def _judge(take: Take, request: Request) -> list[str]:
     return [f"The take was cut off after {take.audio.seconds:.1f} s, because {cause}. {remedy}."]
 
 
-def _summary(engine: Engine, request: Request, take: Take, single_take: bool, stopwatch: Stopwatch) -> str:
+def _summary(
+    engine: Engine, request: Request, takes: list[Take], audio: Audio, single_take: bool, stopwatch: Stopwatch
+) -> str:
     placement, seconds = engine.placement, stopwatch.seconds
     waiting = sum(seconds.get(stage, 0.0) for stage in WAITING)
     working = max(sum(seconds.values()) - waiting, 1e-6)
-    rate = take.steps / max(seconds.get("generating", 0.0), 1e-6)
+    steps = sum(take.steps for take in takes)
+    rate = steps / max(seconds.get("generating", 0.0), 1e-6)
     attention = "flash_attention_2" if placement.flash else "sdpa"
     return (
         f"Model: {engine.info.label} on {placement.device}, {placement.precision}, {attention}\n"
-        f"Settings: {'single take' if single_take else 'auto'}, seed {request.seed}, {take.settings}\n"
-        f"Length: {take.audio.seconds:.2f} s at {take.audio.rate} Hz, {take.steps} steps\n"
-        f"Speed: {rate:.1f} steps a second, {take.audio.seconds / working:.2f}x real time "
+        f"Settings: {'single take' if single_take else 'auto'}, seed {request.seed}, {takes[0].settings}\n"
+        f"Length: {audio.seconds:.2f} s at {audio.rate} Hz, {steps} steps\n"
+        f"Speed: {rate:.1f} steps a second, {audio.seconds / working:.2f}x real time "
         f"({working:.1f} s, and {waiting:.1f} s to load)"
     )

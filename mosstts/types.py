@@ -15,6 +15,8 @@ MOST_SPEAKERS = 5
 MOST_TOKENS = 16384
 LARGEST_SEED = 2**64 - 1
 LONGEST_HANDLE = 10.0
+MOST_STEPS = 500
+STRONGEST_GUIDANCE = 20.0
 
 Task = Literal["speech", "design", "sound", "dialogue"]
 Ending = Literal["natural", "limit", "empty"]
@@ -67,6 +69,9 @@ class Request:
     speaker_count: int = 2
     normalize: bool = True  # the official clean-up of a dialogue script
     codebooks: int | None = None  # None: all of them
+    steps: int = 100  # this and the next two are for diffusion
+    guidance: float = 4.0
+    negative_prompt: str = ""
     sampling: Sampling | None = None  # None: what the makers recommend
     max_new_tokens: int = 4096
     seed: int = 0

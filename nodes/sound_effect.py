@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..mosstts import Request, Sampling
+from ..mosstts.types import MOST_STEPS, STRONGEST_GUIDANCE
 from . import widgets
 from .base import GeneratingNode
 
@@ -17,12 +18,27 @@ class MossTTSSoundEffect(GeneratingNode):
             "required": {
                 **widgets.pipe(),
                 "ambient_sound": widgets.text("The sound, in English or Chinese.", "The sound, in words"),
-                "duration_seconds": widgets.number(5.0, 0.5, 60.0, 0.1, "The length to aim for."),
+                "duration_seconds": widgets.number(
+                    5.0, 0.5, 60.0, 0.1, "The length: exact in auto, and only aimed at in a single take."
+                ),
                 **widgets.sampling(cls.SAMPLING),
             },
-            "optional": {**widgets.mode(), **widgets.handles()},
+            "optional": {
+                **widgets.mode(),
+                "steps": widgets.integer(Request.steps, 1, MOST_STEPS, "For v2.0: fewer steps are faster and rougher."),
+                "guidance": widgets.number(
+                    Request.guidance,
+                    1.0,
+                    STRONGEST_GUIDANCE,
+                    0.1,
+                    "For v2.0: how closely to follow the text. 1 is twice as fast.",
+                ),
+                "negative_prompt": widgets.text("For v2.0: what the sound should not have.", multiline=False),
+                **widgets.handles(),
+                "loop": widgets.switch(False, "Fade the end into the start, so that the clip repeats without a click."),
+            },
             "hidden": widgets.HIDDEN,
         }
 
-    def request(self, warnings: list[str], ambient_sound: str, duration_seconds: float) -> Request:
-        return Request(ambient_sound, task="sound", seconds=duration_seconds)
+    def request(self, warnings: list[str], ambient_sound: str, duration_seconds: float, **diffusion: Any) -> Request:
+        return Request(ambient_sound, task="sound", seconds=duration_seconds, **diffusion)

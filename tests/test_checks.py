@@ -9,7 +9,7 @@ from support.paths import MODELS
 
 import mosstts
 from mosstts import Audio, InputError, Request, Sampling, Voice, catalog
-from mosstts.checks import fit
+from mosstts.fitting import fit
 
 MALE = demo_voice("male", "Good morning.")
 
@@ -53,7 +53,11 @@ def test_refused_before_any_weights_load(request_, message):
     ("model", "request_", "warning"),
     [
         (catalog.TTS, Request("Hi.", task="design", instruction="Deep."), "not voice design"),
-        (catalog.VOICE_GENERATOR, Request("Hi.", task="design", voices=(MALE,)), "male was ignored"),
+        (
+            catalog.VOICE_GENERATOR,
+            Request("Hi.", task="design", instruction="Deep.", voices=(MALE,)),
+            "male was ignored",
+        ),
         (catalog.SOUND_EFFECT, Request("Rain.", task="sound", prefix=MALE), "cannot continue"),
         (catalog.TTSD, Request("[S1] Hi.", task="dialogue", frames=50), "Duration control was ignored"),
         (catalog.TTSD, Request("[S1] Hi.", task="dialogue", voices=(None, None, MALE)), "speaker_count is 2"),
@@ -76,7 +80,8 @@ def test_demo_refuses_a_text_of_which_it_knows_nothing(demo):
 
 def test_a_take_that_fills_the_context_says_so(tmp_path):
     folder = copy(MODELS / "local", tmp_path / "model")
-    context = len(job_of(tiny("local"), Request("Hello.")).prompt) + 3
+    request = Request("A text that takes a while to say.", sampling=Sampling(0, 1, 1))
+    context = len(job_of(tiny("local"), request).prompt) + 1
     edit_config(folder, lambda config: config["language_config"].update(max_position_embeddings=context))
     engine = mosstts.load(folder, codec=MODELS / "codec-v1", device="cpu")
-    assert "filled the model's context" in mosstts.render(engine, Request("Hello.")).warnings[0]
+    assert "filled the model's context" in mosstts.render(engine, request, single_take=True).warnings[0]

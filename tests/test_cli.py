@@ -42,7 +42,7 @@ def test_say(arguments, voices):
         (["say", "Hello.", "-o", "absent/out.wav"], "cannot be written"),
         (["say", "Hello.", "--model", "./absent"], "--model: there is no folder"),
         (["say", "Hello.", "--model", "demo", "--max-new-tokens", "2"], "--max-new-tokens is 2"),
-        (["say", "Hello."], "OpenMOSS-Team/MOSS-TTS-.* could not be downloaded"),
+        (["say", "Hello."], "OpenMOSS-Team/MOSS-TTS-(Nano-100M|Local-Transformer-v1.5) could not be downloaded"),
     ],
 )
 def test_bad_input_gives_one_line_and_status_2(arguments, message, capsys, tmp_path):

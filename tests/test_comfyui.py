@@ -90,7 +90,7 @@ def test_example_workflow(host, path):
     if "Dialogue" in path.stem:
         assert [voice == voices[0] for voice in voices] == [True] * 6 + [False] * 7 + [True] * 5
     elif "Sound" in path.stem:
-        assert abs(audio.seconds - 5) < 0.6 and audio.samples.std() > 0.005
+        assert audio.seconds == 5 and audio.samples.std() > 0.005
     else:
         assert voices == (expected_voices or voices[:1] * len(voices))
 
@@ -98,7 +98,8 @@ def test_example_workflow(host, path):
 @pytest.mark.parametrize("case", cases("MossTTS"))
 def test_conformance(host, case):
     graph = Graph(host)
-    folders = {"local_model_path": str(MODELS / case["model"]), "codec_local_path": str(MODELS / case["codec"])}
+    codec = str(MODELS / case["codec"]) if case["codec"] else ""
+    folders = {"local_model_path": str(MODELS / case["model"]), "codec_local_path": codec}
     pipe = graph.add("MossTTSModelLoader", model_variant=case["model_variant"], **folders)
     result = graph.run(graph.add(case["node"], moss_pipe=pipe, mode="single take", **node_inputs(case)))
     assert result.status == "success", result.message

@@ -14,43 +14,59 @@ from mosstts.decode import loop
 from mosstts.decode.graph import Stepper
 from mosstts.decode.sampling import Sampler
 from mosstts.decode.state import DecodeState, Job
+from mosstts.diffusion import denoise
+from mosstts.diffusion.dit import DiT
 from mosstts.families.delay import pooled
 from mosstts.layers.placement import Placement
 from mosstts.text import dialogue, normalizer
 from mosstts.types import ignore_progress
 
 LOGITS, LATENTS, WAVEFORM, PROBABILITIES = 5e-4, 5e-5, 1e-5, 1e-5
+SFX = [case for case in cases("MossTTS", "sfx") if case.id.startswith("sfx-")]
 CPU = Placement(torch.device("cpu"), torch.float32, torch.float32)
 
 
 @pytest.fixture
-def audio_logits(monkeypatch):
-    """Each [codebooks, codes] that a draw is given, in order."""
-    seen, draw = [], Sampler.draw
+def drawn_from(monkeypatch):
+    """Each [channels, choices] that a draw is given, in order: as it comes, and after the penalty."""
+    seen, draw = {"text": [], "audio": [], "penalised": []}, Sampler.draw
 
     def spy(self, logits, uniforms, repeated=None):
+        seen["text" if repeated is None else "audio"].append(logits[0].clone())
         if repeated is not None:
-            seen.append(logits[0].clone())
+            seen["penalised"].append(self.penalised(logits, repeated)[0])
         return draw(self, logits, uniforms, repeated)
 
     monkeypatch.setattr(Sampler, "draw", spy)
     return seen
 
 
-@pytest.mark.parametrize("case", cases("MossTTS"))
+def assert_logits(actual, expected):
+    """Realtime's special codes are banned here, and not in the recordings."""
+    assert actual.isinf().sum(1).max() <= 3
+    assert_close(actual, expected.masked_fill(actual.isinf(), -torch.inf), LOGITS)
+
+
+@pytest.mark.parametrize("case", cases("MossTTS", ("delay", "ttsd", "voicegen", "local", "nano", "realtime")) + SFX)
 @torch.inference_mode()
-def test_model(case, audio_logits):
+def test_model(case, drawn_from):
     engine, request, expected = load_case(case), request_of(case), recorded(case)
     job = job_of(engine, request)
     channels = job.prompt.shape[1]
     assert torch.equal(job.prompt, expected["prompt"][:, :channels].long())
 
     (generated,) = loop.run(engine.main_part.bring(ignore_progress), [job], Stepper(None, pytest.fail), ignore_progress)
-    assert_close(torch.cat(audio_logits)[: channels - 1], expected["first_logits"], LOGITS)
+    assert_logits(torch.cat(drawn_from["audio"])[: channels - 1], expected["first_logits"])
     assert generated.ended == (case["ended_by"] == "eos")
     rows = expected["generated"][:, :channels].long()
-    # Delay's closing `audio_end` and `im_end` rows hold no audio and are never generated.
-    assert torch.equal(generated.rows, rows[:-2] if engine.info.family == "delay" and generated.ended else rows)
+    if "last_logits" in expected:  # these families' recordings leave out the step that ends a take
+        assert torch.equal(generated.before_end, rows)
+        last = torch.cat(drawn_from["penalised"]).split(channels - 1)[len(rows) - 1]
+        assert_logits(last, expected["last_logits"])
+    else:  # Delay's closing `audio_end` and `im_end` rows hold no audio and are never generated
+        assert torch.equal(generated.rows, rows[:-2] if engine.info.family == "delay" and generated.ended else rows)
+    if "stop_logits" in expected:
+        assert_logits(torch.cat(drawn_from["text"]), expected["stop_logits"])
     codes, cut = engine.family.codes(job, generated)
     assert torch.equal(codes, expected["codes"].long())
     assert cut == case["trimmed_frames"]
@@ -58,6 +74,33 @@ def test_model(case, audio_logits):
     (take,) = engine.generate([request])
     assert_close(take.audio.samples, torch.atleast_2d(expected["waveform"]), WAVEFORM)
     assert take.ending == ("natural" if generated.ended else "limit")
+
+
+@pytest.mark.parametrize("case", cases("MossTTS", "sfx2"))
+@torch.inference_mode()
+def test_diffusion(case, monkeypatch):
+    engine, request, expected = load_case(case), request_of(case), recorded(case)
+    velocities, walks, forward, run = [], [], DiT.forward, denoise.run
+    monkeypatch.setattr(DiT, "forward", lambda *given: velocities.append(forward(*given)) or velocities[-1])
+
+    def watched(dit, state, *rest):
+        walks.append((state.latents.T.flatten(), run(dit, state, *rest)))
+        return walks[-1][1]
+
+    monkeypatch.setattr(denoise, "run", watched)
+    (take,) = engine.generate([request])
+    (noise, latents), encoder = walks[0], engine.text_encoder.bring(ignore_progress)
+
+    for kind, ids, velocity in zip(("", "negative_"), engine.prompts(request, []), velocities[0], strict=False):
+        assert_close(velocity[::25].T, expected[f"first_{kind}velocity"], 1e-4)
+        if ids:
+            assert ids == expected[f"{kind}prompt"].tolist()
+            assert_close(encoder(ids, lambda: None), expected[f"{kind}context"], 5e-5)
+    assert sum(map(len, velocities)) == case["passes"]
+    assert_close(torch.stack([noise[:8], noise[-8:]]), expected["noise_ends"], 1e-5)
+    assert_close(engine.schedule.noise_levels(request.steps)[:-1], expected["sigmas"], 1e-5)
+    assert_close(latents[: case["frames"] + 16].T, expected["latents"], 2e-4)
+    assert_close(take.audio.samples, expected["waveform"], 3e-5)
 
 
 @pytest.mark.parametrize("case", cases("codec.encode"))

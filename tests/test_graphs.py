@@ -1,20 +1,19 @@
 """That a step can be captured as a CUDA graph, checked in three ways without a GPU."""
 
-from dataclasses import replace
 from functools import partial
 
 import pytest
 import torch
 from support.cases import job_of
-from support.families import every_family, tiny
+from support.families import every_family, tiny, tiny_diffusion
 from support.graph_checks import Guard, NotCapturable, RecordingCapture
 
 from mosstts import Request, Sampling
 from mosstts.decode import loop
 from mosstts.decode.graph import CaptureError, Stepper
 from mosstts.decode.state import DecodeState
+from mosstts.diffusion import denoise
 from mosstts.layers.cache import KVCache
-from mosstts.layers.weights import Weights
 from mosstts.types import ignore_progress
 
 REQUESTS = [
@@ -66,7 +65,7 @@ def test_the_guard_catches_what_it_should(fault):
 def test_a_step_runs_on_tensors_without_values(family):
     engine, _, jobs = prepared(family)
     meta = torch.device("meta")
-    network = engine.family.network(Weights(engine.main_part.source, replace(engine.placement, device=meta)))
+    network = engine.main_part.outline()
     cache = KVCache(network.backbone.cache_shape, len(jobs), 256, meta)
     hidden = torch.empty(len(jobs), engine.family.backbone.width, device=meta)
     state = DecodeState.start(jobs, cache, hidden, network.embedding.audio.shape[1], network.start(jobs))
@@ -103,6 +102,23 @@ def test_a_growing_cache_is_captured_again(family, monkeypatch):
     replayed = engine.generate(REQUESTS)
     assert engine.capture.captures >= 2
     assert all(torch.equal(a.audio.samples, b.audio.samples) for a, b in zip(eager, replayed, strict=True))
+
+
+@pytest.mark.parametrize("negative_prompt", ["", "Music."])
+def test_a_denoising_step_passes_the_same_checks(negative_prompt, monkeypatch):
+    engine, step = tiny_diffusion(), denoise.step
+    request = Request("Rain.", task="sound", seconds=0.5, steps=3, negative_prompt=negative_prompt)
+    (eager,) = engine.generate([request])
+    engine.capture = RecordingCapture()
+    assert torch.equal(engine.generate([request])[0].audio.samples, eager.audio.samples)
+
+    outline = engine.main_part.outline()
+    contexts = [torch.zeros(length, engine.spec.text_width) for length in (4, len(negative_prompt))]
+    noise = denoise.starting_noise(0, 50, engine.spec.latent_width)
+    state = denoise.DenoiseState.start(outline, noise, contexts, engine.schedule, 3, 4.0)
+    with Guard():
+        step(outline, state)
+    assert state.latents.is_meta
 
 
 def test_a_failed_capture_warns_and_runs_eagerly():

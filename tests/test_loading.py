@@ -1,6 +1,7 @@
 """Folders as users have them: recognised, or refused with the cause."""
 
 import json
+from pathlib import Path
 
 import pytest
 import torch
@@ -130,3 +131,25 @@ def test_auto_takes_the_best_precision_that_fits(monkeypatch):
     assert (with_free(full), with_free(full - 1)) == ("float32", "bfloat16")
     with pytest.raises(InputError, match=r"needs .* GiB in bfloat16, but cpu can give"):
         with_free(half - 1)
+
+
+class Payload:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+def test_a_pickle_that_holds_code_is_not_run(tmp_path):
+    folder = copy(MODELS / "nano-tiny", tmp_path / "nano")
+    torch.save({"weight": Payload(tmp_path / "ran")}, folder / "pytorch_model.bin")
+    with pytest.raises(CheckpointError, match="holds more than weights"):
+        mosstts.load(folder, codec=MODELS / "codec-nano", device="cpu")
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(("model", "codec"), [("local15-tiny", "codec-nano"), ("nano-tiny", "codec-v2")])
+def test_the_two_stereo_codecs_are_told_apart(model, codec):
+    with pytest.raises(CheckpointError, match=r"is MOSS-Audio-Tokenizer-\w+, but"):
+        mosstts.load(MODELS / model, codec=MODELS / codec, device="cpu")

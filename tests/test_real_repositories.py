@@ -4,13 +4,13 @@ import json
 
 import pytest
 import torch
-from support.cases import job_of, request_of
+from support.cases import demo_voice, job_of, request_of
 from support.folders import hollow
 from support.paths import CONFORMANCE, real_checkpoints
 
 import mosstts
 from mosstts import Request, catalog
-from mosstts.checkpoints.tensors import Stored
+from mosstts.checkpoints.tensors import Pickled, Stored
 from mosstts.parts import Memory
 
 OFFICIAL = [model for model in catalog.MODELS if model.repository]
@@ -47,16 +47,22 @@ def open_real(repository):
 
 @every_model
 def test_every_tensor_is_accounted_for_without_reading_any(model, repository, open_real, monkeypatch):
-    monkeypatch.setattr(Stored, "read", lambda *_: pytest.fail("weights were read"))
+    for kind in (Stored, Pickled):
+        monkeypatch.setattr(kind, "read", lambda *_: pytest.fail("weights were read"))
     engine = open_real(model, variant=model.name)
 
-    stored = set(repository(model.repository)[1])
-    unused = {name for name in stored if name.startswith(model.repository.unused)}
-    assert engine.main_part.tensor_names == stored - unused
-    assert engine.codec.encoder.tensor_names | engine.codec.decoder.tensor_names == set(
-        repository(model.codec.repository)[1]
-    )
-    assert engine.family.codebooks == model.signs.codebooks
+    parts = {".": engine.main_part}
+    if model.codec is None:
+        parts = {"transformer": engine.main_part, "text_encoder": engine.text_encoder, "vae": engine.decoder}
+    assert {folder: part.tensor_names for folder, part in parts.items()} == {
+        folder: {name for name in shapes if not name.startswith(model.repository.unused)}
+        for folder, shapes in repository(model.repository)[1].items()
+    }
+    if model.codec is None:
+        return
+    codec_names = set(repository(model.codec.repository)[1]["."])
+    assert engine.codec.encoder.tensor_names | engine.codec.decoder.tensor_names == codec_names
+    assert engine.family.codebooks == (model.signs.codebooks or 16)
     assert engine.family.codebook_size == model.codec.codebook_size
 
 
@@ -90,6 +96,31 @@ def test_prompts_with_the_real_tokenizer(name, open_real):
         encoded = iter(case["encoded"])
         job = job_of(engine, request_of(case), lambda _, encoded=encoded: torch.tensor(next(encoded)))
         assert torch.equal(job.prompt, expected), case["name"]
+
+
+@pytest.mark.parametrize("path", sorted(CONFORMANCE.glob("prompts-real/*-*.json")), ids=lambda path: path.stem)
+def test_piecewise_prompts_with_the_real_tokenizer(path, open_real):
+    case = json.loads(path.read_text("utf-8"))
+    inputs, engine = case["inputs"], open_real(catalog.find(case["model"]))
+    voice = demo_voice("male", inputs.get("prefix_text", ""))
+    request = Request(
+        inputs["text"],
+        voices=(voice,) if "reference_codes" in inputs else (),
+        prefix=voice if "prefix_codes" in inputs else None,
+        language=inputs.get("language"),
+        frames=inputs.get("duration_tokens"),
+    )
+    job = job_of(engine, request, lambda _: torch.tensor(inputs.get("reference_codes") or inputs["prefix_codes"]))
+    assert job.prompt.tolist() == case["prompt"]
+
+
+def test_no_spelling_of_nanos_markers_gives_them(open_real):
+    tokenizer = open_real(catalog.NANO).tokenizer
+    markers = "<|im_start|><|im_end|><|audio_start|><|audio_end|><user_inst></user_inst><|vision_pad|>"
+    controls = set(tokenizer.encode_with_markers(markers)) - set(tokenizer.encode("a"))
+    assert {4, 5, 6, 7} <= controls and not {n for n in controls if n < 20} & set(tokenizer.encode(markers))
+    plain = "Hello, 世界! It's 10:30 <b>now</b>."
+    assert tokenizer.encode(plain) == tokenizer.encode_with_markers(plain)
 
 
 def test_no_spelling_of_a_control_token_gives_it(open_real, repository):

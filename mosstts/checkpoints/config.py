@@ -24,7 +24,7 @@ class Config:
         try:
             values = json.loads(path.read_bytes())
         except FileNotFoundError:
-            raise CheckpointError(f"{path.parent} has no {path.name}. Download it from the model's page.") from None
+            raise CheckpointError.missing(path) from None
         except OSError as error:
             raise CheckpointError(f"{path} cannot be read ({error.strerror}). Check its permissions.") from None
         except ValueError as error:
@@ -43,6 +43,9 @@ class Config:
         if (size := self.integer(key, default)) < 1:
             raise self.refuse(f"`{key}` is {size}")
         return size
+
+    def sizes(self, key: str) -> list[int]:
+        return [Config({key: item}, self.path).size(key) for item in self._value(key, (list, tuple), "a list")]
 
     def number(self, key: str, default: float | None = None) -> float:
         return self._value(key, (int, float), "a number", default)

@@ -6,7 +6,7 @@ memory. Plain reads keep memory flat, leave no file open and can fetch single ro
 
 import json
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from torch import Tensor
 
 from ..errors import CheckpointError
 from .config import FETCH_AGAIN
+from .pickles import read_pickle
 from .shards import index_path, read_index
 
 DTYPES = {"BF16": torch.bfloat16, "F16": torch.float16, "F32": torch.float32, "F64": torch.float64}
@@ -29,8 +30,13 @@ class Stored:
     start: int
     end: int
 
-    def read(self, shape: tuple[int, ...], offsets: Sequence[int]) -> Tensor:
-        """Fill a tensor of `shape` with equal pieces, taken at these byte offsets."""
+    @property
+    def intact(self) -> bool:
+        return self.end - self.start == math.prod(self.shape) * DTYPES[self.dtype].itemsize
+
+    def read(self, rows: Sequence[int] | None) -> Tensor:
+        shape = self.shape if rows is None else (len(rows), *self.shape[1:])
+        offsets = [0] if rows is None else [row * (self.end - self.start) // self.shape[0] for row in rows]
         tensor = torch.empty(shape, dtype=DTYPES[self.dtype], device="cpu")
         pieces = tensor.view(len(offsets), -1).view(torch.uint8).numpy()
         try:
@@ -44,14 +50,41 @@ class Stored:
         return tensor
 
 
-class Tensors:
-    """The tensors of `path`, or of the shards that the index beside it lists. `unused` prefixes are never read."""
+class Pickled:
+    intact = True
 
-    def __init__(self, path: Path, unused: tuple[str, ...] = ()) -> None:
-        self.folder = path.parent
-        shards = read_index(path, unused) if index_path(path).is_file() else [path]
-        stored = {name: entry for shard in shards for name, entry in _read_header(shard).items()}
+    def __init__(self, path: Path, tensor: Tensor) -> None:
+        self.path = path
+        self.dtype = next((name for name, dtype in DTYPES.items() if dtype == tensor.dtype), str(tensor.dtype))
+        self.shape = tuple(tensor.shape)
+        self._mapped = tensor.detach()
+
+    def read(self, rows: Sequence[int] | None) -> Tensor:
+        return self._mapped.clone() if rows is None else self._mapped[list(rows)]
+
+
+class Tensors:
+    """A checkpoint's tensors by name. Those that start with one of `unused` are never read."""
+
+    def __init__(self, folder: Path, stored: Mapping[str, Stored | Pickled], unused: tuple[str, ...]) -> None:
+        self.folder = folder
         self._stored = {name: entry for name, entry in stored.items() if not name.startswith(unused)}
+
+    @classmethod
+    def open(cls, path: Path, unused: tuple[str, ...] = ()) -> "Tensors":
+        """A pickle, a safetensors file, or the shards that the index beside it lists."""
+        if path.suffix != ".safetensors":
+            return cls.pickled(path, read_pickle(path), unused)
+        shards = read_index(path, unused) if index_path(path).is_file() else [path]
+        return cls(
+            path.parent, {name: entry for shard in shards for name, entry in _read_header(shard).items()}, unused
+        )
+
+    @classmethod
+    def pickled(cls, path: Path, contents: Mapping[str, object], unused: tuple[str, ...]) -> "Tensors":
+        return cls(
+            path.parent, {name: Pickled(path, t) for name, t in contents.items() if isinstance(t, Tensor)}, unused
+        )
 
     def __contains__(self, name: str) -> bool:
         return name in self._stored
@@ -64,7 +97,7 @@ class Tensors:
             raise self._mismatch(f"{name} has the shape {list(stored.shape)} instead of {list(shape)}")
         if stored.dtype not in DTYPES:
             raise self._mismatch(f"{name} is stored as {stored.dtype}")
-        if stored.end - stored.start != math.prod(shape) * DTYPES[stored.dtype].itemsize:
+        if not stored.intact:
             raise CheckpointError(f"{stored.path} is damaged at {name}. {FETCH_AGAIN}")
 
     def require_only(self, names: Collection[str]) -> None:
@@ -72,16 +105,14 @@ class Tensors:
             raise self._mismatch(f"{len(strangers)} of them have no place in it, such as {strangers[0]}")
 
     def read(self, name: str) -> Tensor:
-        stored = self._stored[name]
-        return stored.read(stored.shape, [0])
+        return self._stored[name].read(None)
 
     def read_rows(self, name: str, rows: Sequence[int]) -> Tensor:
         stored = self._stored[name]
-        count, width = stored.shape
+        count = stored.shape[0]
         if not 0 <= min(rows) <= max(rows) < count:
             raise self._mismatch(f"{name} has {count} rows, but the token ids run from {min(rows)} to {max(rows)}")
-        row_bytes = (stored.end - stored.start) // count
-        return stored.read((len(rows), width), [row * row_bytes for row in rows])
+        return stored.read(rows)
 
     def _mismatch(self, reason: str) -> CheckpointError:
         return CheckpointError(
@@ -118,5 +149,5 @@ def _read_header(path: Path) -> dict[str, Stored]:
 
 def _unreadable(path: Path, error: OSError) -> CheckpointError:
     if isinstance(error, FileNotFoundError):
-        return CheckpointError(f"{path.parent} has no {path.name}. Download it from the model's page.")
+        return CheckpointError.missing(path)
     return CheckpointError(f"{path} cannot be read ({error.strerror}). Check the drive and the file's permissions.")

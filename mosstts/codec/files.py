@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import torch
-
 from ..checkpoints.config import Config
 from ..checkpoints.tensors import Tensors
 from ..errors import CheckpointError
@@ -28,10 +26,9 @@ class Codec:
                 f"codec_local_path: {folder} has no config.json. Name the folder that holds the codec's config.json "
                 "and weights, or leave it empty to download the codec."
             )
-        spec, tensors = CodecSpec.read(Config.read(folder / "config.json")), Tensors(folder / "model.safetensors")
+        spec, tensors = CodecSpec.read(Config.read(folder / "config.json")), Tensors.open(folder / "model.safetensors")
         # Less than float32 changes a reference's codes.
-        encoding = Placement(decoding.device, torch.float32, torch.float32)
-        encoder = Part("codec encoder", partial(Encoder, spec=spec), tensors, encoding)
+        encoder = Part("codec encoder", partial(Encoder, spec=spec), tensors, decoding.in_float32())
         decoder = Part("codec decoder", partial(Decoder, spec=spec), tensors, decoding)
         tensors.require_only(encoder.tensor_names | decoder.tensor_names)
         return cls(spec, encoder, decoder)

@@ -1,6 +1,7 @@
 """The encoder and the decoder. Both stream chunks over windowed caches, so memory does not grow with length."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -13,7 +14,7 @@ from ..layers.transformer import Transformer
 from ..layers.weights import Weights
 from ..types import OnProgress, Progress, Stage
 from .quantizer import Quantizer
-from .spec import CodecSpec, PatchSpec, StageSpec
+from .spec import LATER_STYLE, CodecSpec, PatchSpec, StageSpec
 
 CHUNK_FRAMES = 128
 CHUNK_STEPS = 512  # the outer stages have many steps to a frame, and attention grows with the square
@@ -44,7 +45,8 @@ class TransformerStage(nn.Module):
         super().__init__()
         width = spec.transformer.width
         self.input = _projection(weights, "input_proj", spec.inputs, width)
-        self.transformer = Transformer(weights, spec.transformer)
+        style = LATER_STYLE if "transformer.layers.0.ffn.0.weight" in weights else spec.transformer.style
+        self.transformer = Transformer(weights, replace(spec.transformer, style=style))
         self.output = _projection(weights, "output_proj", width, spec.outputs)
         self.window = spec.window
 
@@ -94,8 +96,12 @@ class Encoder(Half):
         interleaved = (chunk.T.reshape(-1, 1) for chunk in chunks)
         return torch.cat(list(self._run(interleaved, frames, "encoding", on_progress)))
 
-    def encode(self, samples: Tensor, codebooks: int, on_progress: OnProgress) -> Tensor:
-        return self.quantizer.encode(self.latents(samples, on_progress), codebooks).cpu()
+    def encode(self, samples: Tensor, codebooks: int, on_progress: OnProgress, partial_frame: bool = False) -> Tensor:
+        """With `partial_frame`, leftover samples give one more frame, which the official codec masks to zero."""
+        codes = self.quantizer.encode(self.latents(samples, on_progress), codebooks)
+        if partial_frame and samples.shape[1] % self.spec.hop:
+            codes = torch.cat([codes, self.quantizer.masked_frame(codebooks)])
+        return codes.cpu()
 
 
 class Decoder(Half):

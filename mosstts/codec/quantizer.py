@@ -33,6 +33,7 @@ class Quantizer(nn.Module):
         self.input = _projection(weights / "input_proj", spec.latent_width, spec.residual_width)
         self.output = _projection(weights / "output_proj", spec.residual_width, spec.decoder_width)
         self.codebooks = ModuleList(Codebook(weights / "quantizers" / n, spec) for n in range(spec.codebooks))
+        self.residual_width = spec.residual_width
 
     def encode(self, latents: Tensor, codebooks: int) -> Tensor:
         """[frames, width] to [frames, codebooks]."""
@@ -41,6 +42,10 @@ class Quantizer(nn.Module):
             columns.append(codebook.nearest(residual))
             residual = residual - codebook.vectors(columns[-1])
         return torch.stack(columns, 1)
+
+    def masked_frame(self, codebooks: int) -> Tensor:
+        nothing = self.codebooks[0].entries.new_zeros(1, self.residual_width)
+        return torch.stack([codebook.nearest(nothing) for codebook in list(self.codebooks)[:codebooks]], 1)
 
     def decode(self, codes: Tensor) -> Tensor:
         """[frames, the first few codebooks] to [frames, width]."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch.nn.functional as F
 
@@ -24,6 +24,7 @@ STYLE = Style(
     pairing="neighbours",
     scales=("layer_scale_1.scale", "layer_scale_2.scale"),
 )
+LATER_STYLE = replace(STYLE, qkv=("self_attn.in_proj",), out="self_attn.out_proj", up=("ffn.0",), down="ffn.2")
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class CodecSpec:
             )
         quantizer = config.section("quantizer_kwargs")
         quantizer.expect("quantizer_type", "rlfq")
+        config.expect("enable_channel_interleave", True)
         sample_rate = config.size("sampling_rate" if "sampling_rate" in config else "sample_rate")
         channels, hop = config.size("number_channels", 1), config.size("downsample_rate")
         return cls(
@@ -87,7 +89,10 @@ def _stages(config: Config, stages: list[Config], steps_per_second: float) -> tu
             specs.append(PatchSpec(stage.size("patch_size")))
             steps_per_second /= stage.size("patch_size")
         else:
-            window = math.floor(steps_per_second * config.number("causal_transformer_context_duration"))
+            if "context_duration" in stage:
+                window = round(steps_per_second * stage.number("context_duration"))
+            else:
+                window = math.floor(steps_per_second * config.number("causal_transformer_context_duration"))
             specs.append(
                 StageSpec(_transformer(stage), stage.size("input_dimension"), stage.size("output_dimension"), window)
             )

@@ -26,6 +26,10 @@ class Generated:
     rows: Tensor  # [steps, channels]
     ended: bool  # by the model's choice
 
+    @property
+    def before_end(self) -> Tensor:
+        return self.rows[:-1] if self.ended else self.rows
+
 
 def step(network: Network, state: DecodeState) -> None:
     """One frame: choose a row, record it and feed it to the backbone."""
@@ -81,10 +85,7 @@ def cache_bytes(shape: CacheShape, jobs: Sequence[Job]) -> int:
 
 def _all_done(state: DecodeState) -> bool:
     if not state.hidden.isfinite().all():
-        raise GenerationError(
-            "The model computed values that are not finite. Its files may be damaged: download them again, "
-            "or set precision to float32."
-        )
+        raise GenerationError.not_finite("The model computed values")
     return bool(state.done.all())
 
 

@@ -35,13 +35,12 @@ class Sampler:
             penalty=column([row.repetition_penalty or 1.0 for row in settings]),
         )
 
+    def penalised(self, logits: Tensor, repeated: Tensor) -> Tensor:
+        return torch.where(repeated, torch.where(logits > 0, logits / self.penalty, logits * self.penalty), logits)
+
     def rank(self, logits: Tensor, repeated: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """From [batch, channels, choices]: the unnormalised chances, best first, and the choice behind each."""
-        logits = logits.float()
-        if repeated is not None:
-            logits = torch.where(
-                repeated, torch.where(logits > 0, logits / self.penalty, logits * self.penalty), logits
-            )
+        logits = logits.float() if repeated is None else self.penalised(logits.float(), repeated)
         ranked, choices = logits.sort(dim=-1, descending=True, stable=True)
         last_place = (self.top_k.clamp(max=ranked.shape[-1]) - 1).expand(-1, ranked.shape[1], 1)
         scaled = (ranked - ranked[..., :1]) / self.temperature

@@ -29,6 +29,7 @@ class Job:
     max_steps: int
     expected_steps: int
     prefix_frames: int = 0  # of a recording that the prompt ends with
+    later_text: tuple[int, ...] = ()  # ids that are fed beside the frames instead of in the prompt
 
     @property
     def prefix(self) -> Tensor:

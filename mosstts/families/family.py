@@ -29,6 +29,7 @@ class Family(ABC):
     codebook_size: int
     sample_rate: int
     extra_steps = 0  # how many more steps than frames a fresh take needs
+    keeps_partial_frame = False  # of a reference
 
     @abstractmethod
     def network(self, weights: Weights) -> Network: ...

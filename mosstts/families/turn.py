@@ -32,11 +32,11 @@ class Turn:
             frames=request.target_frames,
             language=request.language,
         )
-        if request.task == "sound":
+        if request.task == "sound" and model.can(Ability.SOUND):
             return replace(turn, sound=request.text.strip())
         if request.task == "dialogue":
-            return turn._as_dialogue(request, model)
-        return replace(turn, text=((request.prefix.transcript if request.prefix else "") + request.text).strip())
+            return turn._as_dialogue(request)
+        return replace(turn, text=(request.prefix.transcript if request.prefix else "") + request.text)
 
     def fields(self, scene: bool = False) -> str:
         """The part of the user's message between the references and the text."""
@@ -51,14 +51,14 @@ class Turn:
         }
         return "".join(f"\n- {name}:\n{value}" for name, value in values.items()) + "\n- Text:\n"
 
-    def _as_dialogue(self, request: Request, model: ModelInfo) -> Turn:
+    def _as_dialogue(self, request: Request) -> Turn:
         """References that have a transcript are also continued, which the makers advise."""
         clean = dialogue.normalize if request.normalize else str.strip
         script = clean(request.text.strip())
         references = (self.references + (None,) * request.speaker_count)[: request.speaker_count]
         turn = replace(self, text=script, references=references if self.references else ())
         spoken: dict[int, Voice] = {n: v for n, v in enumerate(request.voices, 1) if v and v.transcript.strip()}
-        if not spoken or not model.can(Ability.CONTINUE):
+        if not spoken:
             return turn
         recordings = [voice.audio for voice in spoken.values()]
         return replace(

@@ -12,6 +12,9 @@ class Placement:
     storage: torch.dtype  # of the large matrices; narrower than `dtype` on a card that cannot compute in it
     flash: bool = False  # attend with flash-attn
 
+    def in_float32(self) -> "Placement":
+        return Placement(self.device, torch.float32, torch.float32)
+
     @property
     def precision(self) -> str:
         stored, computed = (str(dtype).removeprefix("torch.") for dtype in (self.storage, self.dtype))

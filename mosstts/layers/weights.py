@@ -55,7 +55,7 @@ class Weights:
         return self.prefix + name in self.source
 
     def in_float32(self) -> Weights:
-        return replace(self, placement=Placement(self.placement.device, torch.float32, torch.float32))
+        return replace(self, placement=self.placement.in_float32())
 
     def tensor(self, name: str, *shape: int, dtype: torch.dtype | None = None) -> Tensor:
         full_name = self._claim(name, shape)

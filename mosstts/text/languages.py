@@ -15,6 +15,7 @@ NAMES = {
 ALL = tuple(NAMES.values())
 ADDED_IN_V15 = ("yue", "nl", "fi", "hi", "mk", "ms", "ro", "sw", "tl", "th", "vi")
 BEFORE_V15 = tuple(name for code, name in NAMES.items() if code not in ADDED_IN_V15)
+SMALL_MODELS = tuple(name for name in BEFORE_V15 if name != "Hebrew")
 CHINESE_AND_ENGLISH = ("Chinese", "English")
 SPELLINGS = {**NAMES, **{name.lower(): name for name in ALL}, "persian": NAMES["fa"], "farsi": NAMES["fa"]}
 

@@ -11,7 +11,6 @@ import torch
 from safetensors.torch import load_file
 
 import mosstts
-from mosstts import catalog
 from mosstts.audio.signal import conform
 
 from .comfy_host import read_wav
@@ -20,12 +19,11 @@ from .paths import CONFORMANCE, MODELS, ROOT
 PACK = "moss_pack"
 
 
-def cases(*nodes):
-    """Those of the models in the catalogue, for `parametrize`."""
+def cases(node, model=""):
+    """Those whose node and model start so, for `parametrize`."""
     found = [json.loads(path.read_text("utf-8")) for path in sorted(CONFORMANCE.glob("cases/*.json"))]
-    found = [case for case in found if case["node"].startswith(nodes)]
-    found = [case for case in found if catalog.find(case["model_id"]) is not None] if nodes == ("MossTTS",) else found
-    return [pytest.param(case, id=case["name"]) for case in found if case["codec"] == "codec-v1"]
+    found = [case for case in found if case["node"].startswith(node) and (case["model"] or "").startswith(model)]
+    return [pytest.param(case, id=case["name"]) for case in found]
 
 
 def recorded(case):

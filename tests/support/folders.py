@@ -5,6 +5,7 @@ import json
 import math
 import shutil
 
+import torch
 from safetensors.torch import load_file, save_file
 
 from .paths import real_checkpoints
@@ -31,16 +32,33 @@ def edit_tensors(folder, change):
 
 def hollow(name, folder):
     """The real repository's configs, tokenizer, tensor names and shapes. The weights are a hole in a sparse file."""
-    source = real_checkpoints() / name
-    folder.mkdir(parents=True)
-    for path in [real_checkpoints() / "tokenizer" / "tokenizer.json.gz", *source.iterdir()]:
+    source, shapes = real_checkpoints() / name, {}
+    for path in [real_checkpoints() / "tokenizer" / "tokenizer.json.gz", *source.rglob("*.*")]:
+        inside = path.parent.relative_to(source) if path.is_relative_to(source) else ""
+        if not path.is_relative_to(source) and (source / "model_index.json").exists():
+            inside = "tokenizer"
+        (folder / inside).mkdir(parents=True, exist_ok=True)
         data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-        (folder / path.name.removesuffix(".gz").replace(".reconstructed", "")).write_bytes(data)
-    shapes = json.loads((source / "tensors.json").read_text())
+        (folder / inside / path.name.removesuffix(".gz").replace(".reconstructed", "")).write_bytes(data)
+    listed = json.loads((source / "files.json").read_text())["files"]
+    for path in folder.rglob("tensors.json"):
+        names = [folder / name for name in listed if (folder / name).parent == path.parent]
+        shapes[path.parent.relative_to(folder).as_posix()] = _write_weights(path, names)
+    return shapes
+
+
+def _write_weights(listing, files):
+    folder, shapes = listing.parent, json.loads(listing.read_text())
+    if pickle := next((path for path in files if path.suffix in (".bin", ".pth")), None):
+        tensors = {name: torch.zeros(1).expand(shape) for name, shape in shapes.items()}
+        sizes = json.loads((folder / "config.json").read_text())
+        torch.save(
+            {"state_dict": tensors, "metadata": {"kwargs": sizes}} if pickle.suffix == ".pth" else tensors, pickle
+        )
+        return shapes
     index = folder / "model.safetensors.index.json"
-    shard_of = (
-        json.loads(index.read_text())["weight_map"] if index.exists() else dict.fromkeys(shapes, "model.safetensors")
-    )
+    single = next((path.name for path in files if path.name.endswith("model.safetensors")), "model.safetensors")
+    shard_of = json.loads(index.read_text())["weight_map"] if index.exists() else dict.fromkeys(shapes, single)
     for shard in set(shard_of.values()):
         _write_hollow(folder / shard, {tensor: shapes[tensor] for tensor in shapes if shard_of[tensor] == shard})
     return shapes
