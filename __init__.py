@@ -1,7 +1,7 @@
 """ComfyUI's entry point. It loads this folder under a name made from its path, so every import is relative."""
 
 from .nodes import NODE_CLASS_MAPPINGS, NODE_DISPLAY_NAME_MAPPINGS
-from .utils.backend import register_models_folder
+from .utils.folders import register_models_folder
 
 WEB_DIRECTORY = "./web"
 

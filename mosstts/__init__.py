@@ -8,22 +8,39 @@ mosstts.write_audio(result.audio, "hello.wav")
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .errors import CheckpointError, DownloadError, GenerationError, InputError, MossError
+from .errors import CheckpointError, DownloadError, GenerationError, InputError, MossError, ServerError
 from .loading import load
 from .types import Audio, Progress, Request, Sampling, Take, Voice
 
 if TYPE_CHECKING:
     from .audio.files import read_audio, write_audio
+    from .documents.files import read_text
     from .engine import Engine
-    from .rendering import Rendering, render
+    from .listening.whisper import load_listener
+    from .longform.drama import render_script
+    from .longform.dub import render_dub
+    from .remote.engine import connect
+    from .rendering import render
+    from .report import Rendering
+    from .voices.library import VoiceLibrary, read_voice, write_voice
 
-# These need torch or PyAV, which take seconds to import.
+__version__ = "0.1.0"
+
+# Most of these need torch or PyAV, which take seconds to import.
 _ON_FIRST_USE = {
     "Engine": "engine",
-    "Rendering": "rendering",
-    "render": "rendering",
+    "Rendering": "report",
+    "VoiceLibrary": "voices.library",
+    "connect": "remote.engine",
+    "load_listener": "listening.whisper",
     "read_audio": "audio.files",
+    "read_text": "documents.files",
+    "read_voice": "voices.library",
+    "render": "rendering",
+    "render_dub": "longform.dub",
+    "render_script": "longform.drama",
     "write_audio": "audio.files",
+    "write_voice": "voices.library",
 }
 
 __all__ = [
@@ -38,12 +55,21 @@ __all__ = [
     "Rendering",
     "Request",
     "Sampling",
+    "ServerError",
     "Take",
     "Voice",
+    "VoiceLibrary",
+    "connect",
     "load",
+    "load_listener",
     "read_audio",
+    "read_text",
+    "read_voice",
     "render",
+    "render_dub",
+    "render_script",
     "write_audio",
+    "write_voice",
 ]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Flag, auto
@@ -12,6 +13,7 @@ from .text import languages, normalizer
 from .types import Sampling, Task
 
 DEMO_FOLDER = Path(__file__).resolve().parent / "demo"
+FRAMES_PER_KNOWN_WORD, FRAMES_PER_STOP = 5.3, 3  # of a model with a vocabulary
 
 
 class Ability(Flag):
@@ -43,6 +45,7 @@ class CodecInfo:
     repository: Repository
     stages: int  # in its encoder, which tells the codecs apart
     gpu_precision: str  # the narrowest in which its decoder stays above 35 dB
+    output: tuple[int, int] = (48000, 2)  # rate and channels
     codebook_size: int = 1024
 
 
@@ -62,10 +65,24 @@ class ModelInfo:
     normalize: Callable[[str], str] | None = None
     dialogue_template: bool = False
     vocabulary: frozenset[str] | None = None  # the only words that it knows
+    weights_gib: tuple[float, float, float] = (0.0, 0.0, 0.0)  # of its largest part in bfloat16, int8 and int4
+    segment_frames: int = 300  # the most that `auto` expects of one take
+    shortest_reference: float = 5.0  # seconds of speech
 
     @property
     def id(self) -> str:
         return self.repository.id if self.repository else "moss-mini"
+
+    @property
+    def output(self) -> tuple[int, int]:
+        """The rate and channels of a model that is not opened here, but on a server."""
+        return (self.codec or CODEC_V1).output
+
+    def expected_frames(self, text: str) -> float:
+        if self.vocabulary is None:
+            return languages.expected_frames(text)
+        known = sum(word in self.vocabulary for word in re.findall(r"[^\W_]+", text.lower()))
+        return known and FRAMES_PER_KNOWN_WORD * known + FRAMES_PER_STOP * len(re.findall("[.,!?;:]+", text))
 
     def can(self, ability: Ability) -> bool:
         return ability in self.abilities
@@ -78,7 +95,10 @@ def _official(name: str, revision: str, *files: str, unused: tuple[str, ...] = (
 CODEC_FILES = ("config.json", "model.safetensors")
 MODEL_FILES = ("config.json", "tokenizer.json", "model.safetensors")
 CODEC_V1 = CodecInfo(
-    _official("MOSS-Audio-Tokenizer", "3cd226ba2947efa357ef453bcad111b6eafba782", *CODEC_FILES), 8, "float16"
+    _official("MOSS-Audio-Tokenizer", "3cd226ba2947efa357ef453bcad111b6eafba782", *CODEC_FILES),
+    8,
+    "float16",
+    (24000, 1),
 )
 CODEC_V2 = CodecInfo(
     _official("MOSS-Audio-Tokenizer-v2", "f6e20e543b33d2c252a7ef71bdf8aa71e5ff9169", *CODEC_FILES), 12, "bfloat16"
@@ -134,6 +154,7 @@ TTSD = ModelInfo(
     sampling=Sampling(1.1, 0.9, 50, 1.1),
     text_sampling=Sampling(1.1, 0.9, 50),
     dialogue_template=True,
+    segment_frames=750,
 )
 VOICE_GENERATOR = ModelInfo(
     name="voice-generator",
@@ -202,6 +223,7 @@ NANO = ModelInfo(
     abilities=Ability.CLONE | Ability.CONTINUE,
     languages=languages.SMALL_MODELS,
     sampling=Sampling(0.8, 0.95, 25, 1.2),
+    segment_frames=220,  # the makers' 75 tokens
     text_sampling=Sampling(1.0, 1.0, 50),
 )
 REALTIME = ModelInfo(
@@ -251,6 +273,8 @@ DEMO = replace(
     abilities=TTS.abilities & ~Ability.DURATION,
     languages=("English",),
     vocabulary=frozenset(DEMO_WORDS.split()),
+    segment_frames=85,  # 16 words: it is reliable up to 32, a continued recording's included
+    shortest_reference=0.5,
 )
 
 # In the order of the loader's menu.

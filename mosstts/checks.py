@@ -9,6 +9,7 @@ from .text import dialogue
 from .types import (
     FRAMES_PER_SECOND,
     LARGEST_SEED,
+    LONGEST_TEXT,
     MOST_SPEAKERS,
     MOST_STEPS,
     MOST_TOKENS,
@@ -36,7 +37,7 @@ def check(request: Request) -> None:
         _check_sampling(request.sampling)
     for voice in (*request.voices, request.prefix):
         if voice is not None:
-            _check_voice(voice)
+            check_voice(voice)
     if request.prefix is not None and not request.prefix.transcript.strip():
         raise InputError("prefix_text is empty. To continue prefix_audio, type the words that are spoken in it.")
     if request.task == "dialogue":
@@ -48,8 +49,14 @@ def require_range(name: str, value: float, lowest: float, highest: float) -> Non
         raise InputError(f"{name} is {value}. Set it between {lowest} and {highest}.")
 
 
+def check_length(name: str, text: str) -> None:
+    if len(text) > LONGEST_TEXT:
+        raise InputError(f"{name} has {len(text):,} characters, and the limit is {LONGEST_TEXT:,}. Render it in parts.")
+
+
 def _check_text(request: Request) -> None:
     name = TEXT_INPUTS[request.task]
+    check_length(name, request.text)
     if not any(character.isalnum() for character in request.text):
         problem = "has no words" if request.text.strip() else "is empty"
         raise InputError(f"{name} {problem}. Type {'a sound' if request.task == 'sound' else 'the words to speak'}.")
@@ -91,7 +98,7 @@ def _check_sampling(sampling: Sampling) -> None:
     require_range("repetition_penalty", sampling.repetition_penalty, 0, 5)
 
 
-def _check_voice(voice: Voice) -> None:
+def check_voice(voice: Voice) -> None:
     samples = voice.audio.samples
     if samples.ndim != 2 or not samples.is_floating_point():
         raise InputError(f"{voice.name} is not floating-point [channels, samples] audio. Load it again.")
@@ -108,7 +115,7 @@ def _check_voice(voice: Voice) -> None:
 
 
 def _check_script(request: Request) -> None:
-    script = dialogue.normalize(request.text) if request.normalize else request.text
+    script = dialogue.normalize(request.text) if request.normalize and not request.verbatim else request.text
     speakers = dialogue.speakers(script)
     if not speakers or 0 in speakers:
         raise InputError("dialogue_text needs speaker tags that count from 1, as in: [S1] Hello. [S2] Good morning.")

@@ -1,7 +1,10 @@
 """The engine of every model that writes codes for a codec: encode the references, generate, decode."""
 
-from collections.abc import Callable, Sequence
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -15,14 +18,19 @@ from .decode import loop
 from .decode.graph import Stepper
 from .decode.network import Network
 from .decode.state import Job
-from .engine import LocalEngine, Setup
+from .engine import WORKING_BYTES, LocalEngine, Setup
 from .errors import CheckpointError, GenerationError, InputError
 from .families.family import Family
 from .fitting import fit
-from .hardware import computing, decoder_placement
+from .hardware import computing, decoder_placement, is_out_of_memory
+from .layers.fusing import compiler
 from .layers.placement import Placement
 from .parts import Part
 from .types import Audio, Ending, OnProgress, Request, Take, Voice, ignore_progress
+
+LARGEST_BATCH = {"cuda": 32}  # elsewhere 8: beyond that a step's time grows with its rows
+REMEMBERED_VOICES = 64
+LESS_MEMORY = "shorten the text or the references, set kv_cache to int8, lower precision"
 
 
 class CodecEngine(LocalEngine):
@@ -34,20 +42,34 @@ class CodecEngine(LocalEngine):
         self.family = family
         self.tokenizer = family.tokenizer
         self.codec = _open_codec(setup, family, self.placement)
-        self.sample_rate = self.codec.spec.sample_rate
+        self.sample_rate, self.channels = self.codec.spec.sample_rate, self.codec.spec.channels
+        self.extra_steps = family.extra_steps
+        self.appetite = LARGEST_BATCH.get(self.device.type, 8)
+        self.require_room("The codec's decoder", self.codec.decoder.size, "lower precision")
+        self._codes: dict[bytes, Tensor] = {}
+        self._conformed: WeakKeyDictionary[Audio, Audio] = WeakKeyDictionary()
 
-    def generate(self, requests: Sequence[Request], on_progress: OnProgress = ignore_progress) -> list[Take]:
+    @property
+    def rounding_risk(self) -> str:
+        return (
+            "which can make a take run on in silence. Calibrate it once with "
+            f"`mosstts quantize {self.info.name}`, and name the result in local_model_path."
+        )
+
+    @property
+    def fingerprint(self) -> str:
+        return f"{super().fingerprint} {self.codec.tensors.fingerprint}"
+
+    def takes(self, requests: Sequence[Request], on_progress: OnProgress) -> Iterator[tuple[int, Take]]:
         with computing():
             prepared = [self.prepare(request) for request in requests]
-            jobs = [
-                self.family.job(request, lambda samples: self.encode(samples, on_progress)) for request, _ in prepared
-            ]
-            shared_warnings: list[str] = []
-            results = self._run(jobs, shared_warnings.append, on_progress)
-            return [
-                self._take(job, generated, (*warnings, *shared_warnings), on_progress)
-                for job, generated, (_, warnings) in zip(jobs, results, prepared, strict=True)
-            ]
+            encode = partial(self.encode, on_progress=on_progress)
+            places = {self.family.job(request, encode): number for number, (request, _) in enumerate(prepared)}
+        shared_warnings: list[str] = []
+        for job, generated in self.run(list(places), shared_warnings.append, on_progress):
+            with computing():
+                take = self._take(job, generated, (*prepared[places[job]][1], *shared_warnings), on_progress)
+            yield places[job], take
 
     def prepare(self, request: Request) -> tuple[Request, list[str]]:
         """Refuse the request, or fit it to the model and the codec. No weights load."""
@@ -56,7 +78,9 @@ class CodecEngine(LocalEngine):
         checks.require_range("n_vq_for_inference", request.codebooks or 0, 0, family.codebooks)
 
         def conformed(voice: Voice | None) -> Voice | None:
-            return voice and replace(voice, audio=conform(voice.audio, spec.sample_rate, spec.channels))
+            if voice and voice.audio not in self._conformed:
+                self._conformed[voice.audio] = conform(voice.audio, spec.sample_rate, spec.channels)
+            return voice and replace(voice, audio=self._conformed[voice.audio])
 
         request = replace(request, voices=tuple(map(conformed, request.voices)), prefix=conformed(request.prefix))
         # Blank codes give the prompt its true length before the encoder loads.
@@ -71,22 +95,51 @@ class CodecEngine(LocalEngine):
                 f"max_new_tokens is {request.max_new_tokens}, and {self.info.label} needs {family.extra_steps + 1} "
                 "for its first 80 ms of audio. Raise it: 12.5 tokens make a second."
             )
+        self.require_room("This take", self.main_part.size + self._cache_bytes([blank]), LESS_MEMORY)
+        if request.prefix or any(request.voices):
+            self.require_room("The codec's encoder", self.codec.encoder.size, "leave out the reference")
         return request, warnings
 
     def encode(self, samples: Tensor, on_progress: OnProgress = ignore_progress) -> Tensor:
         """[channels, samples] at the codec's rate to [frames, codebooks]."""
-        encoder = self.bring(self.codec.encoder, on_progress)
-        return encoder.encode(samples, self.family.codebooks, on_progress, self.family.keeps_partial_frame)
+        key = hashlib.sha256(samples.contiguous().numpy().data).digest()
+        if key not in self._codes:
+            encoder, family = self.bring(self.codec.encoder, on_progress), self.family
+            codes = encoder.encode(samples, family.codebooks, on_progress, family.keeps_partial_frame)
+            self._codes = dict([*self._codes.items(), (key, codes)][-REMEMBERED_VOICES:])
+        return self._codes[key]
 
-    def _run(self, jobs: Sequence[Job], warn: Callable[[str], None], on_progress: OnProgress) -> list[loop.Generated]:
-        """Jobs that use the same number of codebooks run as one batch."""
-        results: dict[Job, loop.Generated] = {}
-        for channels in dict.fromkeys(job.prompt.shape[1] for job in jobs):
-            batch = [job for job in jobs if job.prompt.shape[1] == channels]
-            cache_bytes = loop.cache_bytes(self.family.backbone.cache_shape(self.placement.dtype), batch)
-            network = self.bring(self.main_part, on_progress, cache_bytes)
-            results.update(zip(batch, loop.run(network, batch, Stepper(self.capture, warn), on_progress), strict=True))
-        return [results[job] for job in jobs]
+    def run(
+        self, jobs: Sequence[Job], warn: Callable[[str], None], on_progress: OnProgress
+    ) -> Iterator[tuple[Job, loop.Generated]]:
+        """In batches as large as memory allows, and smaller ones if it runs out all the same."""
+        waiting, largest = list(jobs), self.appetite
+        while waiting:
+            batch = [job for job in waiting if job.prompt.shape[1] == waiting[0].prompt.shape[1]][:largest]
+            room = self.memory.capacity(self.device) - self.main_part.size - WORKING_BYTES
+            while len(batch) > 1 and self._cache_bytes(batch) > room:
+                batch.pop()
+            if (results := self._run_batch(batch, warn, on_progress)) is not None:
+                waiting = [job for job in waiting if job not in batch]
+                yield from zip(batch, results, strict=True)
+            elif not (largest := len(batch) // 2):
+                raise GenerationError.out_of_memory(LESS_MEMORY)
+
+    def _run_batch(
+        self, batch: Sequence[Job], warn: Callable[[str], None], on_progress: OnProgress
+    ) -> list[loop.Generated] | None:
+        """None if memory ran out. Leaving the handler first lets go of the failed batch's tensors."""
+        with computing():
+            try:
+                network = self.bring(self.main_part, on_progress, self._cache_bytes(batch))
+                return loop.run(network, batch, Stepper(self.capture, warn, compiler(self.device)), on_progress)
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+        return None
+
+    def _cache_bytes(self, batch: Sequence[Job]) -> int:
+        return loop.cache_bytes(self.family.backbone.cache_shape(self.placement), batch)
 
     def _take(self, job: Job, generated: loop.Generated, warnings: tuple[str, ...], on_progress: OnProgress) -> Take:
         codes, cut = self.family.codes(job, generated)

@@ -1,13 +1,15 @@
 """The seam between the nodes and any way of making audio."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
 from torch import nn
 
 from .catalog import ModelInfo
+from .checkpoints import quantization
 from .checkpoints.store import Store
 from .checkpoints.tensors import Tensors
 from .codec.files import Codec
@@ -20,24 +22,39 @@ from .text.tokenizer import Tokenizer
 from .types import OnProgress, Request, Take, ignore_progress
 
 WORKING_BYTES = 512 << 20  # activations, beside the weights and the KV cache
+CACHE_BYTES = 512 << 20  # kept free when a precision is chosen: a few minutes of the 8B
 
 
 class Engine(ABC):
     info: ModelInfo
     sample_rate: int
-    tokenizer: Tokenizer
+    channels = 1
+    extra_steps = 0  # how many more steps than frames a take needs
+    device: torch.device
+    dtype: torch.dtype
+    tokenizer: Tokenizer | None = None
     codec: Codec | None = None
     longest_seconds: float | None = None  # of a take, where it has exactly the length that is asked for
-    main_part: Part
+    appetite = 8  # how many requests at once keep it busy
     warnings: tuple[str, ...]  # about how it was loaded
 
     @property
-    def placement(self) -> Placement:
-        return self.main_part.placement
+    @abstractmethod
+    def description(self) -> str:
+        """The model and how it runs, for the report."""
+
+    @property
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Everything about the engine that shapes a take."""
 
     @abstractmethod
+    def takes(self, requests: Sequence[Request], on_progress: OnProgress) -> Iterator[tuple[int, Take]]:
+        """One take for each request, with exactly its settings. Each comes with its place, as soon as it is done."""
+
     def generate(self, requests: Sequence[Request], on_progress: OnProgress = ignore_progress) -> list[Take]:
-        """One take for each request, with exactly its settings."""
+        takes = dict(self.takes(requests, on_progress))
+        return [takes[number] for number in range(len(requests))]
 
 
 @dataclass(frozen=True)
@@ -62,17 +79,50 @@ class Setup:
 class LocalEngine(Engine):
     """An engine whose weights are on this machine."""
 
+    main_part: Part
+
     def __init__(self, setup: Setup, build: Callable[[Weights], nn.Module], tensors: Tensors) -> None:
         self.info = setup.info
-        self.warnings = setup.warnings
+        self.folder = setup.folder
         self.memory = setup.memory
+        self.tensors = tensors
         self.main_part = _best_fit(setup, build, tensors)
         tensors.require_only(self.main_part.tensor_names)
-        self.capture = cuda_capture(self.placement.device) if setup.cuda_graphs else None
+        self.device, self.dtype = self.placement.device, self.placement.dtype
+        self.capture = cuda_capture(self.device) if setup.cuda_graphs else None
+        self.warnings = setup.warnings
+        if self.placement.storage == "int4" and quantization.read(setup.folder) is None:
+            cause = "Only int4 fits in memory, and it" if len(setup.placements) > 1 else "int4"
+            self.warnings += (f"{cause} is plainly rounded here, {self.rounding_risk}",)
+
+    @property
+    def rounding_risk(self) -> str:
+        return "which costs quality. Use int8 where it fits."
+
+    @property
+    def placement(self) -> Placement:
+        return self.main_part.placement
+
+    @property
+    def description(self) -> str:
+        placement = self.placement
+        attention = "flash_attention_2" if placement.flash else "sdpa"
+        cache = ", int8 KV cache" if placement.int8_cache else ""
+        return f"{self.info.label} on {placement.device}, {placement.precision}, {attention}{cache}"
+
+    @property
+    def fingerprint(self) -> str:
+        placement = self.placement
+        return f"{self.info.id} {placement.storage} {placement.dtype} {placement.int8_cache} {self.tensors.fingerprint}"
 
     def bring(self, part: Part[Module], on_progress: OnProgress, extra_bytes: int = 0) -> Module:
         self.memory.make_room(part, WORKING_BYTES + extra_bytes)
         return part.bring(on_progress)
+
+    def require_room(self, what: str, size: int, remedy: str) -> None:
+        """Before anything loads."""
+        if size + WORKING_BYTES > (capacity := self.memory.capacity(self.device)):
+            raise _too_large(what, size, self.device, capacity, remedy)
 
 
 def _best_fit(setup: Setup, build: Callable[[Weights], nn.Module], tensors: Tensors) -> Part:
@@ -81,11 +131,17 @@ def _best_fit(setup: Setup, build: Callable[[Weights], nn.Module], tensors: Tens
     capacity = setup.memory.capacity(device)
     for placement in setup.placements:
         part = Part(setup.info.label, build, tensors, placement)
-        if part.size + WORKING_BYTES <= capacity:
+        # A small model's cache is small too.
+        size = part.size + min(CACHE_BYTES, part.size // 8)
+        if size + WORKING_BYTES <= capacity:
             return part
-    remedy = "set precision to auto, " if part.placement.storage.itemsize > 2 else ""
-    raise InputError(
-        f"{setup.info.label} needs {(part.size + WORKING_BYTES) / 2**30:.1f} GiB in {part.placement.precision}, but "
-        f"{device} can give {capacity / 2**30:.1f} GiB. Close other programs, {remedy}choose a smaller model "
-        "or choose another device."
+    remedy = "" if part.placement.storage == "int4" else "set precision to auto, "
+    what = f"{setup.info.label} in {part.placement.precision}"
+    raise _too_large(what, size, device, capacity, f"{remedy}choose a smaller model")
+
+
+def _too_large(what: str, size: int, device: torch.device, capacity: int, remedy: str) -> InputError:
+    return InputError(
+        f"{what} needs {(size + WORKING_BYTES) / 2**30:.1f} GiB, but {device} can give {capacity / 2**30:.1f} GiB. "
+        f"Close other programs, {remedy} or choose another device."
     )

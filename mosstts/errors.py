@@ -1,6 +1,8 @@
 """Failures that a user can act on. Every message names the cause and the remedy."""
 
+import importlib
 from pathlib import Path
+from typing import Any
 
 
 class MossError(Exception):
@@ -9,6 +11,10 @@ class MossError(Exception):
 
 class InputError(MossError, ValueError):
     """A text, recording or setting cannot be used."""
+
+    @classmethod
+    def unreadable(cls, path: str | Path, error: OSError) -> "InputError":
+        return cls(f"{path} cannot be read ({error.strerror}). Check the path.")
 
 
 class CheckpointError(MossError):
@@ -29,3 +35,22 @@ class GenerationError(MossError):
     @classmethod
     def not_finite(cls, what: str) -> "GenerationError":
         return cls(f"{what} that are not finite. Set precision to float32, or download the model's files again.")
+
+    @classmethod
+    def out_of_memory(cls, remedy: str) -> "GenerationError":
+        return cls(f"Memory ran out. Close other programs, {remedy} or choose a smaller model.")
+
+
+class ServerError(GenerationError):
+    """A speech server could not be reached, or refused a request."""
+
+
+def require_package(module: str, distribution: str) -> Any:
+    """For the libraries that only some features need."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"This needs the {distribution} package ({error}). Install it with `python -m pip install {distribution}`, "
+            "using the Python that runs ComfyUI or mosstts."
+        ) from None

@@ -29,9 +29,10 @@ NEEDS = (
 )
 
 
-def fit(request: Request, model: ModelInfo) -> tuple[Request, list[str]]:
+def fit(request: Request, model: ModelInfo, by_turns: bool = False) -> tuple[Request, list[str]]:
+    """With `by_turns`, each turn of a dialogue will be a take of its own."""
     check(request)
-    fitting = Fitting(replace(request, language=language_name(request.language)), model)
+    fitting = Fitting(replace(request, language=language_name(request.language)), model, by_turns)
     fitting.fit_task()
     fitting.fit_fields()
     fitting.fit_duration()
@@ -40,7 +41,8 @@ def fit(request: Request, model: ModelInfo) -> tuple[Request, list[str]]:
 
 
 class Fitting:
-    def __init__(self, request: Request, model: ModelInfo) -> None:
+    def __init__(self, request: Request, model: ModelInfo, by_turns: bool) -> None:
+        self.by_turns = by_turns
         self.request = request
         self.model = model
         self.warnings = _unknown_words(request, model)
@@ -50,6 +52,8 @@ class Fitting:
         if task in model.tasks:
             return
         outcome = "the result may be poor"
+        if self.by_turns:
+            outcome = "it speaks each turn on its own"
         if task == "sound" and not model.can(Ability.SOUND):
             outcome = "it reads ambient_sound aloud"
         self.warnings.append(
@@ -97,7 +101,7 @@ class Fitting:
             return f"{model.label} takes the voice of the recording that it continues"
         if request.task == "dialogue" and speaker > request.speaker_count:
             return f"speaker_count is {request.speaker_count}"
-        if not is_first and not model.can(Ability.SEVERAL_VOICES):
+        if not is_first and not model.can(Ability.SEVERAL_VOICES) and not self.by_turns:
             return f"{model.label} takes only one reference"
         return None
 
@@ -107,7 +111,8 @@ class Fitting:
 
 
 def _unknown_words(request: Request, model: ModelInfo) -> list[str]:
-    if model.vocabulary is None or request.task == "sound":
+    # A verbatim text is a piece of one that was checked whole.
+    if model.vocabulary is None or request.task == "sound" or request.verbatim:
         return []
     words = dict.fromkeys(re.findall(r"[^\W_]+", re.sub(r"\[S?\d+\]", " ", request.text).lower()))
     unknown = [word for word in words if word not in model.vocabulary]

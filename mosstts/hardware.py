@@ -4,13 +4,17 @@ import functools
 import importlib.util
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from .errors import InputError
+from .errors import GenerationError, InputError
+from .layers import kernels
 from .layers.attention import attention, flash_attention
-from .layers.placement import Placement
+from .layers.cache import CacheShape, KVCache
+from .layers.placement import QUANTIZED, Placement
+from .types import KV_CACHES, PRECISIONS
 
 AMPERE = 8
 
@@ -38,44 +42,79 @@ def computes_bfloat16(device: torch.device) -> bool:
         return torch.cuda.get_device_capability(device)[0] >= AMPERE
     if device.type == "mps":
         return torch.backends.mps.is_macos_or_newer(14, 0)
-    return True
+    return getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
 
 
-def placements(device: torch.device, precision: str, attention_name: str) -> list[Placement]:
+def placements(device: torch.device, precision: str, attention_name: str, kv_cache: str = "auto") -> list[Placement]:
     """The ways to hold a model that `precision` allows, the preferred one first.
 
     None is float16: the backbones' activations overflow it.
     """
-    native = computes_bfloat16(device)
-    full = (torch.float32, torch.float32)
-    half = (torch.bfloat16 if native else torch.float32, torch.bfloat16)
+    if precision not in PRECISIONS:
+        raise InputError(f"precision: {precision!r} is not known. Use one of {', '.join(PRECISIONS)}.")
+    if kv_cache not in KV_CACHES:
+        raise InputError(f"kv_cache: {kv_cache!r} is not known. Use one of {', '.join(KV_CACHES)}.")
+    native, on_cpu = computes_bfloat16(device), device.type == "cpu"
+    keeps_halves = on_cpu and kernels.works(kernels.Halved, torch.bfloat16, device)
+    storages = [precision]
+    if precision == "auto":
+        storages = ["bfloat16", *QUANTIZED] if native and not on_cpu else ["float32", "bfloat16", *QUANTIZED]
     if device.type == "mps" and not native:
-        half = full  # it cannot even store bfloat16
-    choices = {
-        "float32": [full],
-        "bfloat16": [half],
-        "auto": [half] if native and device.type != "cpu" else [full, half],
-    }
-    if precision not in choices:
-        raise InputError(f"precision: {precision!r} is not known. Use one of {', '.join(choices)}.")
-    return [
-        Placement(device, dtype, storage, _uses_flash(attention_name, device, dtype))
-        for dtype, storage in choices[precision]
-    ]
+        storages = ["float32"]  # it cannot even store bfloat16
+
+    def placement(storage: str) -> Placement:
+        # A CPU's small operators are fastest in float32, and its quantised kernels convert anyway.
+        narrow = storage == "bfloat16" and (native or not keeps_halves) if on_cpu else native and storage != "float32"
+        dtype = torch.bfloat16 if narrow else torch.float32
+        flash = _uses_flash(attention_name, device, dtype)
+        rough = native and storage != "float32"
+        return Placement(device, dtype, storage, flash, kv_cache == "int8", keeps_halves, rough)
+
+    return [placement(storage) for storage in storages]
 
 
 def decoder_placement(model: Placement, gpu_precision: str) -> Placement:
-    halved = model.dtype == torch.bfloat16 and model.device.type != "cpu"
-    dtype = getattr(torch, gpu_precision) if halved else torch.float32
-    return Placement(model.device, dtype, dtype)
+    """`gpu_precision` is the narrowest that the codec bears."""
+    exact = model.in_float32()
+    if model.storage == "float32" or gpu_precision == "float32":
+        return exact
+    if model.device.type != "cpu":
+        dtype = getattr(torch, gpu_precision) if model.rough else torch.float32
+        return replace(exact, dtype=dtype, storage=gpu_precision if model.rough else "float16")
+    if model.rough:
+        return replace(exact, storage="bfloat16", rough=True)
+    return replace(exact, storage="float16") if model.keeps_halves else exact
+
+
+def holds_int8_cache(placement: Placement) -> bool:
+    entry = torch.linspace(-1, 1, 32, device="cpu")[None, None]
+    try:
+        cache = KVCache(CacheShape(1, 1, 32, placement.dtype, int8=True), 1, 2, placement.device)
+        slot = torch.zeros(1, dtype=torch.long, device=placement.device)
+        cache.write(0, (slot, slice(None), slot), *[entry.to(placement.device, placement.dtype)] * 2)
+        return torch.allclose(cache.read(0, (slice(None), slice(None), 0))[0].float().cpu(), entry, atol=0.02)
+    except (RuntimeError, TypeError):
+        return False
 
 
 @contextmanager
 def computing() -> Iterator[None]:
     """The torch settings of our calls, and of ours alone. cuDNN's attention plans again for every new length."""
     backends = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-    with torch.inference_mode(), sdpa_kernel(backends):
-        yield
+    try:
+        with torch.inference_mode(), sdpa_kernel(backends):
+            yield
+    except (RuntimeError, MemoryError) as error:
+        if is_out_of_memory(error):
+            raise GenerationError.out_of_memory("lower precision") from error
+        raise
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA's has a type of its own."""
+    signs = ("out of memory", "can't allocate memory", "not enough memory")
+    is_runtime = isinstance(error, RuntimeError) and any(sign in str(error).lower() for sign in signs)
+    return is_runtime or isinstance(error, torch.OutOfMemoryError | MemoryError)
 
 
 def _uses_flash(name: str, device: torch.device, dtype: torch.dtype) -> bool:

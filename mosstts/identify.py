@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from .catalog import DEMO, DEMO_FOLDER, MODELS, ModelInfo
+from .catalog import DEMO, DEMO_FOLDER, MODELS, ModelInfo, find
+from .checkpoints import quantization
 from .checkpoints.config import Config
 from .errors import CheckpointError
 
@@ -11,6 +12,8 @@ REMEDY = "Name the folder that holds one MOSS model's config.json and weights."
 
 def identify(folder: Path, chosen: ModelInfo | None) -> tuple[ModelInfo, list[str]]:
     """The model, and a warning where it is a guess or not the chosen one."""
+    if (name := quantization.read(folder)) is not None and (known := find(name)):
+        return known, []
     candidates = _candidates(folder)
     likeliest = max(candidates, key=lambda model: _likelihood(model, folder))
     if chosen is not None and chosen in candidates:

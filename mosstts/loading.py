@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from . import catalog
-from .catalog import DEMO, DEMO_FOLDER, ModelInfo
+from .catalog import DEMO, DEMO_FOLDER, Ability, ModelInfo
+from .checkpoints import quantization
 from .checkpoints.repository import Repository
 from .checkpoints.store import Store
 from .errors import InputError
@@ -32,6 +33,7 @@ def load(
     variant: str | None = None,
     codec: str | Path | None = None,
     precision: str = "auto",
+    kv_cache: str = "auto",
     attention: str = "auto",
     device: str | torch.device = "auto",
     cuda_graphs: bool = True,
@@ -49,9 +51,17 @@ def load(
     from .parts import Memory
 
     store = store or Store.default()
-    placements = hardware.placements(hardware.find_device(device), precision, attention)
+    device = hardware.find_device(device)
+    placements = hardware.placements(device, precision, attention, kv_cache)
     codec_folder = store.folder(codec, "codec_local_path") if codec else None
     info, folder, warnings = _locate(name_or_folder, _known(variant) if variant else None, store, on_progress)
+    if quantization.read(folder) is not None:
+        placements = hardware.placements(device, "int4", attention, kv_cache)
+        if precision not in ("auto", "int4"):
+            warnings.append(f"precision was ignored: {folder} holds int4 weights.")
+    if kv_cache == "int8" and (info.can(Ability.GUIDANCE) or not hardware.holds_int8_cache(placements[0])):
+        placements = [replace(placement, int8_cache=False) for placement in placements]
+        warnings.append(f"kv_cache was ignored: {info.label} cannot use an int8 cache on {device}.")
     if info is DEMO:
         codec_folder = codec_folder or DEMO_FOLDER / "codec"
     setup = Setup(

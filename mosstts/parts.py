@@ -33,7 +33,8 @@ class Part(Generic[Module]):
         self.source = source
         self._module: Module | None = None
         self.tensor_names: set[str] = set()
-        self.size = sum(tensor.numel() * tensor.element_size() for tensor in self.outline().buffers())
+        outline = self.outline()
+        self.size = sum(tensor.nbytes for tensor in (*outline.buffers(), *outline.parameters()))
 
     def outline(self) -> Module:
         """The module without values."""
@@ -60,10 +61,10 @@ class Part(Generic[Module]):
         self.in_place = True
         return self._module
 
-    def evict(self) -> None:
+    def evict(self, keep_in_ram: bool = True) -> None:
         """Leave the device: into RAM where there is plenty, or else altogether, since the files are still there."""
         module, self._module, self.in_place = self._module, None, False
-        has_own_memory = self.placement.device.type not in ("cpu", "mps")
+        has_own_memory = keep_in_ram and self.placement.device.type not in ("cpu", "mps")
         if module is not None and has_own_memory and psutil.virtual_memory().available > self.size + SPARE_RAM:
             self._module = module.to("cpu")
         del module
@@ -77,8 +78,8 @@ class Memory:
         self._parts: list[Part] = []
 
     def capacity(self, device: torch.device) -> int:
-        """The bytes that a model could have."""
-        return free_bytes(device)
+        """The bytes that one part could have."""
+        return free_bytes(device) + sum(part.size for part in self._parts if part.in_place)
 
     def make_room(self, part: Part, working_bytes: int) -> None:
         others = [other for other in self._parts if other is not part]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -15,12 +15,30 @@ MOST_SPEAKERS = 5
 MOST_TOKENS = 16384
 LARGEST_SEED = 2**64 - 1
 LONGEST_HANDLE = 10.0
+LONGEST_TEXT = 2_000_000  # characters: about 38 hours of English
+LOUDNESS_RANGE = (-40.0, -10.0)
 MOST_STEPS = 500
 STRONGEST_GUIDANCE = 20.0
+PRECISIONS = ("auto", "bfloat16", "float32", "int8", "int4")
+KV_CACHES = ("auto", "int8")
+SERVER_KINDS = ("auto", "sglang-omni", "vllm-omni")
+MOST_REQUESTS = 256
 
 Task = Literal["speech", "design", "sound", "dialogue"]
 Ending = Literal["natural", "limit", "empty"]
-Stage = Literal["downloading", "loading", "encoding", "reading", "generating", "decoding"]
+Stage = Literal[
+    "downloading",
+    "connecting",
+    "loading",
+    "encoding",
+    "reading",
+    "generating",
+    "decoding",
+    "listening",
+    "speaking",
+    "calibrating",
+]
+WAITING = ("downloading", "loading")
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +93,8 @@ class Request:
     sampling: Sampling | None = None  # None: what the makers recommend
     max_new_tokens: int = 4096
     seed: int = 0
+    verbatim: bool = False  # the text is tidy already, so no official clean-up touches it
+    exact_join: bool = False  # after a prefix, keep the frame that the official code cuts
 
     @property
     def target_frames(self) -> int | None:
@@ -98,12 +118,13 @@ class Progress:
     done: int
     total: int  # an estimate while generating
     subject: str = ""
+    note: str = ""
 
     def __str__(self) -> str:
         doing = f"{self.stage.capitalize()} {self.subject}".strip()
         if self.stage == "downloading":
             return f"{doing}: {self.done / 1e9:.2f} of {self.total / 1e9:.2f} GB"
-        return f"{doing}: {100 * self.done // max(self.total, 1)}%"
+        return f"{doing}: {100 * self.done // max(self.total, 1)}%{self.note and f', {self.note}'}"
 
 
 # Called often. Raising from it cancels the work.
@@ -112,3 +133,14 @@ OnProgress = Callable[[Progress], None]
 
 def ignore_progress(progress: Progress) -> None:
     """The callback of a caller who does not watch."""
+
+
+class Heard(NamedTuple):
+    text: str
+    language: str  # a code such as `en`
+
+
+class Listener(Protocol):
+    @property
+    def fingerprint(self) -> str: ...
+    def hear(self, audio: Audio, language: str | None, on_progress: OnProgress) -> Heard: ...

@@ -1,21 +1,27 @@
 """What the generating nodes have in common. Each adds its inputs and turns them into a request."""
 
+from __future__ import annotations
+
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from .. import mosstts
 from ..mosstts import InputError, Request, Sampling
 from ..mosstts.text.languages import language_name
+from ..utils import backend, folders
 from ..utils.audio_utils import to_comfy
-from ..utils.backend import NodeProgress, node_result
 from ..utils.constants import AUTO, CATEGORY, SINGLE_TAKE
 from ..utils.pipe import Pipe
+
+if TYPE_CHECKING:
+    from ..mosstts import Engine, Rendering
 
 OUTPUT_TOOLTIPS = {
     "audio": "The result, at the model's sample rate.",
     "subtitles": "The text with its times, as SRT.",
-    "report": "The model, the settings used, the length, the speed and any warnings.",
+    "report": "The model, the settings used, the length, the speed, retries and any warnings.",
 }
+OPTIONS = ("loop", "head_handle", "tail_handle", "listener", "pronunciations")
 
 
 class GeneratingNode:
@@ -25,10 +31,14 @@ class GeneratingNode:
     RETURN_NAMES: tuple[str, ...] = ("audio", "report")
     OUTPUT_TOOLTIPS = tuple(map(OUTPUT_TOOLTIPS.get, RETURN_NAMES))
     SAMPLING: ClassVar[Sampling]
+    RENDER_INPUTS: ClassVar[tuple[str, ...]] = ()  # those that go to `render` and not into the request
 
     def request(self, warnings: list[str], *args: Any, **inputs: Any) -> Request:
         """From the node's own inputs."""
         raise NotImplementedError
+
+    def render(self, engine: Engine, request: Request, **options: Any) -> Rendering:
+        return mosstts.render(engine, request, **options)
 
     def generate(
         self,
@@ -42,14 +52,14 @@ class GeneratingNode:
         max_new_tokens: int,
         mode: str = AUTO,
         language: str = AUTO,
-        loop: bool = False,
-        head_handle: float = 0.0,
-        tail_handle: float = 0.0,
+        loudness: float = 0.0,
         node_id: str | None = None,
         **inputs: Any,
     ) -> dict[str, Any]:
         # The canvas sends 1.7 as 1.7000000000000002 after a drag.
         sampling = Sampling(round(temperature, 9), round(top_p, 9), top_k, round(repetition_penalty, 9))
+        options = {name: inputs.pop(name) for name in (*OPTIONS, *self.RENDER_INPUTS) if name in inputs}
+        options |= {"single_take": mode == SINGLE_TAKE, "loudness": loudness or None, "resume": folders.resume_folder()}
         warnings: list[str] = []
         request = replace(
             self.request(warnings, **inputs),
@@ -58,25 +68,23 @@ class GeneratingNode:
             max_new_tokens=max_new_tokens,
             seed=seed,
         )
-        with NodeProgress(node_id) as on_progress:
-            result = mosstts.render(
-                moss_pipe.model,
-                request,
-                single_take=mode == SINGLE_TAKE,
-                loop=loop,
-                head_handle=head_handle,
-                tail_handle=tail_handle,
-                on_progress=on_progress,
-            )
-        result = replace(result, warnings=(*result.warnings, *warnings))
-        outputs = {"audio": to_comfy(result.audio), "subtitles": result.subtitles, "report": result.report}
-        return node_result(tuple(outputs[name] for name in self.RETURN_NAMES), result.warnings)
+        with backend.NodeProgress(node_id) as on_progress:
+            result = self.render(moss_pipe.model, request, on_progress=on_progress, **options)
+        result = result.with_warnings(warnings)
+        outputs: dict[str, Any] = {
+            "audio": to_comfy(result.audio),
+            "subtitles": result.subtitles,
+            "report": result.report,
+        }
+        outputs["tracks"] = [to_comfy(track) for track in result.tracks.values()]
+        return backend.node_result(tuple(outputs[name] for name in self.RETURN_NAMES), result.warnings, result.summary)
 
 
 class SpeechNode(GeneratingNode):
-    RETURN_TYPES = ("AUDIO", "STRING", "STRING")
-    RETURN_NAMES = ("audio", "subtitles", "report")
+    RETURN_TYPES: tuple[str, ...] = ("AUDIO", "STRING", "STRING")
+    RETURN_NAMES: tuple[str, ...] = ("audio", "subtitles", "report")
     OUTPUT_TOOLTIPS = tuple(map(OUTPUT_TOOLTIPS.get, RETURN_NAMES))
+    SAMPLING = Sampling(1.7, 0.8, 25, 1.0)
 
     @classmethod
     def VALIDATE_INPUTS(cls, language: str | None = None) -> bool | str:

@@ -20,9 +20,9 @@ class MossTTSDialogue(SpeechNode):
         speakers: widgets.Inputs = {}
         for n, (audio, transcript) in SPEAKER_INPUTS.items():
             speakers[audio] = widgets.socket("AUDIO", f"The voice of [S{n}].")
-            speakers[transcript] = widgets.text(
-                f"The words spoken in {audio}. They make the clone closer.", multiline=False
-            )
+            words = {transcript: widgets.line(f"The words spoken in {audio}. They make the clone closer.")}
+            speakers |= widgets.advanced(words) if n > 2 else words
+        tidy = widgets.switch(True, "Tidy quotes, colons and laughter as the model knows them. auto keeps the meaning.")
         return {
             "required": {
                 **widgets.pipe(),
@@ -30,12 +30,16 @@ class MossTTSDialogue(SpeechNode):
                     "The script, with a tag before each turn.", "[S1] Hello. [S2] Good morning."
                 ),
                 "speaker_count": widgets.integer(2, 1, MOST_SPEAKERS, "How many speakers the script has."),
-                "normalize_text": widgets.switch(
-                    True, "The makers' clean-up. It drops quotes and hyphens, and turns colons into commas."
-                ),
+                **widgets.advanced({"normalize_text": tidy}),
                 **widgets.sampling(cls.SAMPLING),
             },
-            "optional": {**speakers, **widgets.mode(), **widgets.language(), **widgets.handles()},
+            "optional": {
+                **speakers,
+                **widgets.mode(),
+                **widgets.language(),
+                **widgets.handles(),
+                **widgets.long_form(),
+            },
             "hidden": widgets.HIDDEN,
         }
 

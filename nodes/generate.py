@@ -2,37 +2,44 @@
 
 from typing import Any
 
-from ..mosstts import Request, Sampling
+from ..mosstts import Request, Voice
 from ..mosstts.types import MOST_TOKENS
-from ..utils.audio_utils import ComfyAudio, to_voice
+from ..utils.audio_utils import ComfyAudio, one_voice, to_voice
 from . import widgets
 from .base import SpeechNode
 
 
 class MossTTSGenerate(SpeechNode):
     DESCRIPTION = "Speaks a text: in any voice, in a cloned one, or as the continuation of a recording."
-    SAMPLING = Sampling(1.7, 0.8, 25, 1.0)
 
     @classmethod
     def INPUT_TYPES(cls) -> dict[str, Any]:
+        duration = {
+            "enable_duration_control": widgets.switch(False, "Ask the model for the length in duration_tokens."),
+            "duration_tokens": widgets.integer(325, 1, MOST_TOKENS, "The length to aim for. 12.5 make a second."),
+        }
+        rare = {
+            "prefix_text": widgets.line("The words spoken in prefix_audio."),
+            "n_vq_for_inference": widgets.integer(
+                0, 0, 32, "On Local 1.7B, fewer codebooks are faster and rougher. 0 is all of them."
+            ),
+        }
         return {
             "required": {
                 **widgets.pipe(),
-                "text": widgets.text("The words to speak.", "What to say"),
+                "text": widgets.text("The words to speak, of any length. [pause 2s] is silence.", "What to say"),
                 **widgets.sampling(cls.SAMPLING),
-                "enable_duration_control": widgets.switch(False, "Ask the model for the length in duration_tokens."),
-                "duration_tokens": widgets.integer(325, 1, MOST_TOKENS, "The length to aim for. 12.5 make a second."),
+                **widgets.advanced(duration),
             },
             "optional": {
-                "reference_audio": widgets.socket("AUDIO", "The voice to clone: 10 to 20 s of one clear speaker."),
+                **widgets.reference_audio(),
                 **widgets.mode(),
                 **widgets.language(),
                 "prefix_audio": widgets.socket("AUDIO", "A recording to continue. The result holds only the new part."),
-                "prefix_text": widgets.text("The words spoken in prefix_audio.", multiline=False),
-                "n_vq_for_inference": widgets.integer(
-                    0, 0, 32, "On Local 1.7B, fewer codebooks are faster and rougher. 0 is all of them."
-                ),
+                **widgets.advanced(rare),
                 **widgets.handles(),
+                **widgets.voice(),
+                **widgets.long_form(),
             },
             "hidden": widgets.HIDDEN,
         }
@@ -47,12 +54,13 @@ class MossTTSGenerate(SpeechNode):
         prefix_audio: ComfyAudio | None = None,
         prefix_text: str = "",
         n_vq_for_inference: int = 0,
+        voice: Voice | None = None,
     ) -> Request:
         if prefix_text.strip() and prefix_audio is None:
             warnings.append("prefix_text was ignored: there is no prefix_audio.")
         return Request(
             text,
-            voices=(to_voice(reference_audio, "reference_audio", "", warnings),),
+            voices=(one_voice(voice, reference_audio, warnings),),
             prefix=to_voice(prefix_audio, "prefix_audio", prefix_text, warnings),
             frames=duration_tokens if enable_duration_control else None,
             codebooks=n_vq_for_inference or None,

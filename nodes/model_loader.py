@@ -3,7 +3,8 @@
 from typing import Any
 
 from ..mosstts import catalog, load
-from ..utils import backend
+from ..mosstts.types import KV_CACHES, PRECISIONS
+from ..utils import backend, folders
 from ..utils.constants import AUTO, CATEGORY, PIPE
 from ..utils.pipe import Pipe
 from . import widgets
@@ -21,25 +22,28 @@ class MossTTSModelLoader:
 
     @classmethod
     def INPUT_TYPES(cls) -> dict[str, Any]:
+        model = widgets.choice(
+            [model.label for model in catalog.MODELS],
+            "The model to use. Demo needs no download, but is a test model that knows only 34 words. With "
+            "local_model_path, this settles what the folder's files leave open.",
+        )
+        precision = widgets.choice(
+            PRECISIONS, "auto is bfloat16 on a GPU and float32 on a CPU while that fits, then int8, then int4."
+        )
+        rare = {
+            "kv_cache": widgets.choice(KV_CACHES, "int8 halves the memory that long takes and batches need."),
+            "attention": widgets.choice(
+                [AUTO, "sdpa", "flash_attention_2"], "auto uses flash-attn where it is installed and can run."
+            ),
+            "device": widgets.choice([AUTO, "cpu", *(f"cuda:{n}" for n in range(4))], "auto is ComfyUI's device."),
+        }
         return {
             "required": {
-                "model_variant": widgets.choice(
-                    [model.label for model in catalog.MODELS],
-                    "The model to use. Demo needs no download, but is a test model that knows only 34 words. With "
-                    "local_model_path, this settles what the folder's files leave open.",
-                ),
-                "local_model_path": widgets.text("A model's folder, instead of the download.", multiline=False),
-                "codec_local_path": widgets.text("A codec's folder, instead of the download.", multiline=False),
+                "model_variant": model,
+                "local_model_path": widgets.line("A model's folder, instead of the download."),
+                **widgets.advanced({"codec_local_path": widgets.line("A codec's folder, instead of the download.")}),
             },
-            "optional": {
-                "precision": widgets.choice(
-                    [AUTO, "bfloat16", "float32"], "auto is bfloat16 on a GPU, and float32 on a CPU while that fits."
-                ),
-                "attention": widgets.choice(
-                    [AUTO, "sdpa", "flash_attention_2"], "auto uses flash-attn where it is installed and can run."
-                ),
-                "device": widgets.choice([AUTO, "cpu", *(f"cuda:{n}" for n in range(4))], "auto is ComfyUI's device."),
-            },
+            "optional": {"precision": precision, **widgets.advanced(rare)},
             "hidden": widgets.HIDDEN,
         }
 
@@ -49,19 +53,22 @@ class MossTTSModelLoader:
         local_model_path: str = "",
         codec_local_path: str = "",
         precision: str = AUTO,
+        kv_cache: str = AUTO,
         attention: str = AUTO,
         device: str = AUTO,
         node_id: str | None = None,
     ) -> dict[str, Any]:
+        from ..mosstts.engine import LocalEngine
         from ..utils.memory import ComfyMemory
 
-        store, memory = backend.model_store(), ComfyMemory()
+        store, memory = folders.model_store(), ComfyMemory()
         with backend.NodeProgress(node_id) as on_progress:
             engine = load(
                 store.folder(local_model_path, "local_model_path") if local_model_path.strip() else model_variant,
                 variant=model_variant,
                 codec=codec_local_path.strip(),
                 precision=precision,
+                kv_cache=kv_cache,
                 attention=attention,
                 device=backend.chosen_device(device),
                 cuda_graphs=backend.cuda_graphs_allowed(),
@@ -69,4 +76,7 @@ class MossTTSModelLoader:
                 memory=memory,
                 on_progress=on_progress,
             )
-        return backend.node_result((Pipe.of(engine, memory.patcher(engine.main_part)),), engine.warnings)
+        assert isinstance(engine, LocalEngine)
+        return backend.node_result(
+            (Pipe.of(engine, memory.patcher(engine.main_part)),), engine.warnings, engine.description
+        )

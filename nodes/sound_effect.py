@@ -14,6 +14,17 @@ class MossTTSSoundEffect(GeneratingNode):
 
     @classmethod
     def INPUT_TYPES(cls) -> dict[str, Any]:
+        diffusion = {
+            "steps": widgets.integer(Request.steps, 1, MOST_STEPS, "For v2.0: fewer steps are faster and rougher."),
+            "guidance": widgets.number(
+                Request.guidance,
+                1.0,
+                STRONGEST_GUIDANCE,
+                0.1,
+                "For v2.0: how closely to follow the text. 1 is fastest.",
+            ),
+            "negative_prompt": widgets.line("For v2.0: what the sound should not have."),
+        }
         return {
             "required": {
                 **widgets.pipe(),
@@ -25,15 +36,7 @@ class MossTTSSoundEffect(GeneratingNode):
             },
             "optional": {
                 **widgets.mode(),
-                "steps": widgets.integer(Request.steps, 1, MOST_STEPS, "For v2.0: fewer steps are faster and rougher."),
-                "guidance": widgets.number(
-                    Request.guidance,
-                    1.0,
-                    STRONGEST_GUIDANCE,
-                    0.1,
-                    "For v2.0: how closely to follow the text. 1 is twice as fast.",
-                ),
-                "negative_prompt": widgets.text("For v2.0: what the sound should not have.", multiline=False),
+                **widgets.advanced(diffusion),
                 **widgets.handles(),
                 "loop": widgets.switch(False, "Fade the end into the start, so that the clip repeats without a click."),
             },

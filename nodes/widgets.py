@@ -5,8 +5,8 @@ from typing import Any
 
 from ..mosstts import Sampling
 from ..mosstts.text import languages
-from ..mosstts.types import LARGEST_SEED, LONGEST_HANDLE, MOST_TOKENS, Request
-from ..utils.constants import AUTO, PIPE, SINGLE_TAKE
+from ..mosstts.types import LARGEST_SEED, LONGEST_HANDLE, LOUDNESS_RANGE, MOST_TOKENS, Request
+from ..utils.constants import AUTO, CAST, LISTENER, PIPE, SINGLE_TAKE, VOICE
 
 Input = tuple[str | list[str], dict[str, Any]]
 Inputs = dict[str, Input]
@@ -18,8 +18,12 @@ def socket(kind: str, tooltip: str) -> Input:
     return kind, {"tooltip": tooltip}
 
 
-def text(tooltip: str, placeholder: str = "", multiline: bool = True) -> Input:
-    return "STRING", {"default": "", "multiline": multiline, "placeholder": placeholder, "tooltip": tooltip}
+def text(tooltip: str, placeholder: str) -> Input:
+    return "STRING", {"default": "", "multiline": True, "placeholder": placeholder, "tooltip": tooltip}
+
+
+def line(tooltip: str) -> Input:
+    return "STRING", {"default": "", "tooltip": tooltip}
 
 
 def choice(options: Sequence[str], tooltip: str) -> Input:
@@ -38,15 +42,48 @@ def number(default: float, lowest: float, highest: float, step: float, tooltip: 
     return "FLOAT", {"default": default, "min": lowest, "max": highest, "step": step, "tooltip": tooltip}
 
 
+def advanced(inputs: Inputs) -> Inputs:
+    """Out of a node's first view."""
+    return {name: (kind, {**options, "advanced": True}) for name, (kind, options) in inputs.items()}
+
+
+def listener(tooltip: str) -> Input:
+    return socket(LISTENER, tooltip)
+
+
+def voice() -> Inputs:
+    return {"voice": socket(VOICE, "A prepared or saved voice, instead of reference_audio.")}
+
+
+def reference_audio() -> Inputs:
+    return {"reference_audio": socket("AUDIO", "The voice to clone: 10 to 20 s of one clear speaker.")}
+
+
+def cast() -> Inputs:
+    return {
+        "cast": socket(CAST, "The characters' voices. Others come from the voice library, or are made up and kept.")
+    }
+
+
+def long_form() -> Inputs:
+    loudness = (
+        f"The level in LUFS, from {LOUDNESS_RANGE[0]:g} to {LOUDNESS_RANGE[1]:g}. 0 is -20, or that of prefix_audio."
+    )
+    settings = {
+        "loudness": number(0.0, LOUDNESS_RANGE[0], 0.0, 0.5, loudness),
+        "pronunciations": text("A line for each word that the model gets wrong.", "word = how to say it"),
+    }
+    return {"listener": listener("Hears each take, so that one with wrong words is made again."), **advanced(settings)}
+
+
 def pipe() -> Inputs:
-    return {"moss_pipe": socket(PIPE, "The model, from MOSS-TTS Model Loader.")}
+    return {"moss_pipe": socket(PIPE, "The model, from MOSS-TTS Model Loader or Remote.")}
 
 
 def sampling(defaults: Sampling) -> Inputs:
-    return {
-        "seed": integer(
-            0, 0, LARGEST_SEED, "The same graph and seed give the same audio.", control_after_generate=True
-        ),
+    # Fixed, so that a second run goes on where a cancelled one stopped, and an edit changes only its paragraph.
+    seed = integer(0, 0, LARGEST_SEED, "The same graph and seed give the same audio.", control_after_generate="fixed")
+    settings = {
         "temperature": number(
             defaults.temperature, 0.0, 5.0, 0.01, "Higher is livelier and less steady. 0 is for tests."
         ),
@@ -59,14 +96,15 @@ def sampling(defaults: Sampling) -> Inputs:
             Request.max_new_tokens, 1, MOST_TOKENS, "The most steps in one generation. 12.5 make a second of audio."
         ),
     }
+    return {"seed": seed, **advanced(settings)}
 
 
 def mode() -> Inputs:
     tooltip = (
-        "auto uses the loaded model's recommended sampling while temperature, top_p, top_k and repetition_penalty "
-        "hold their defaults. single take is one generation with exactly the settings shown."
+        "auto splits long text, holds one voice, retries bad takes and levels them. It uses the model's own sampling "
+        "while those inputs hold their defaults. single take is one generation with exactly the settings shown."
     )
-    return {"mode": choice([AUTO, SINGLE_TAKE], tooltip)}
+    return advanced({"mode": choice([AUTO, SINGLE_TAKE], tooltip)})
 
 
 def language() -> Inputs:
@@ -74,7 +112,8 @@ def language() -> Inputs:
 
 
 def handles() -> Inputs:
-    return {
+    inputs = {
         "head_handle": number(0.0, 0.0, LONGEST_HANDLE, 0.1, "Seconds of silence before the audio."),
         "tail_handle": number(0.0, 0.0, LONGEST_HANDLE, 0.1, "Seconds of silence after the audio."),
     }
+    return advanced(inputs)

@@ -23,7 +23,7 @@ from mosstts.types import ignore_progress
 
 LOGITS, LATENTS, WAVEFORM, PROBABILITIES = 5e-4, 5e-5, 1e-5, 1e-5
 SFX = [case for case in cases("MossTTS", "sfx") if case.id.startswith("sfx-")]
-CPU = Placement(torch.device("cpu"), torch.float32, torch.float32)
+CPU = Placement(torch.device("cpu"), torch.float32, "float32")
 
 
 @pytest.fixture

@@ -33,3 +33,9 @@ def to_voice(audio: ComfyAudio | None, name: str, transcript: str, warnings: lis
     samples = torch.atleast_2d(waveform[0] if waveform.ndim == 3 else waveform)
     full_scale = 1 if samples.is_floating_point() else torch.iinfo(samples.dtype).max + 1
     return Voice(Audio(samples.to("cpu", torch.float32) / full_scale, rate), transcript, name)
+
+
+def one_voice(voice: Voice | None, reference_audio: ComfyAudio | None, warnings: list[str]) -> Voice | None:
+    if voice is not None and reference_audio is not None:
+        warnings.append("reference_audio was ignored: voice is connected too.")
+    return voice or to_voice(reference_audio, "reference_audio", "", warnings)

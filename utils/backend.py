@@ -1,33 +1,16 @@
-"""ComfyUI's folders, device, progress bar and Cancel button."""
+"""ComfyUI's device, progress bar and Cancel button."""
 
 import logging
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from ..mosstts import Progress
-from ..mosstts.checkpoints.store import Store
-from .constants import AUTO, MODELS_FOLDER
+from .constants import AUTO
 
 STATUS_SECONDS = 0.5
-
-
-def register_models_folder() -> None:
-    try:
-        import folder_paths
-    except ImportError:  # a tool that only lists the nodes
-        return
-    folder_paths.add_model_folder_path(MODELS_FOLDER, str(Path(folder_paths.models_dir) / MODELS_FOLDER))
-
-
-def model_store() -> Store:
-    import folder_paths
-
-    listed = tuple(map(Path, folder_paths.get_folder_paths(MODELS_FOLDER)))
-    return Store(downloads=Path(folder_paths.models_dir) / MODELS_FOLDER, searched_first=listed)
 
 
 def chosen_device(name: str) -> str | torch.device:
@@ -42,11 +25,11 @@ def cuda_graphs_allowed() -> bool:
     return not getattr(args, "disable_cuda_graphs", False)
 
 
-def node_result(outputs: tuple, warnings: Sequence[str]) -> dict[str, Any]:
-    """`web/warnings.js` shows the warnings on the node."""
+def node_result(outputs: tuple, warnings: Sequence[str], summary: str = "") -> dict[str, Any]:
+    """`web/report.js` shows the warnings and the summary on the node."""
     for warning in warnings:
         logging.warning("MOSS-TTS: %s", warning)
-    return {"ui": {"moss_warnings": list(warnings)}, "result": outputs}
+    return {"ui": {"moss_warnings": list(warnings), "moss_summary": [summary]}, "result": outputs}
 
 
 class NodeProgress:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Processor:
-    tokenizer: Tokenizer
+    tokenizer: Tokenizer | None
     codec: Codec | None
     # ComfyUI's cache looks for this on a tuple's items, never on the tuple.
     patcher: Any
@@ -31,11 +31,11 @@ class Pipe(NamedTuple):
     @classmethod
     def of(cls, engine: Engine, patcher: Any) -> Pipe:
         processor = Processor(engine.tokenizer, engine.codec, patcher)
-        return cls(engine, processor, engine.sample_rate, engine.placement.device, engine.info.id)
+        return cls(engine, processor, engine.sample_rate, engine.device, engine.info.id)
 
     @property
     def dtype(self) -> torch.dtype:
-        return self.model.placement.dtype
+        return self.model.dtype
 
     @property
     def patcher(self) -> Any:

@@ -1,13 +1,16 @@
 """Audio files, through PyAV."""
 
 import os
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import av
 import numpy as np
 import torch
 
 from ..errors import InputError
+from ..storage import writing
 from ..types import Audio
 
 # By suffix: the container and the encoder.
@@ -16,23 +19,34 @@ FORMATS = {
     ".flac": ("flac", "flac"),
     ".mp3": ("mp3", "libmp3lame"),
     ".opus": ("opus", "libopus"),
+    ".m4a": ("ipod", "aac"),
+    ".m4b": ("ipod", "aac"),
 }
 
 
 def read_audio(path: str | Path) -> Audio:
     """The first audio stream of any file that FFmpeg knows."""
-    to_float = av.AudioResampler(format="fltp")
     try:
         # An open file, because FFmpeg would take a name with a colon for an address.
-        with Path(path).open("rb") as file, av.open(file, "r", metadata_errors="ignore") as container:
+        with Path(path).open("rb") as file:
+            audio = decode_audio(file)
+    except OSError as error:
+        raise InputError.unreadable(path, error) from None
+    if audio is None:
+        raise InputError(f"{path} holds no audio that can be decoded. Use a whole WAV, FLAC, MP3 or video file.")
+    return audio
+
+
+def decode_audio(file: BinaryIO, container_name: str | None = None) -> Audio | None:
+    to_float = av.AudioResampler(format="fltp")
+    try:
+        with av.open(file, "r", container_name, metadata_errors="ignore") as container:
             decoded = container.decode(audio=0) if container.streams.audio else ()
             frames = [converted for frame in decoded for converted in to_float.resample(frame)]
     except (av.FFmpegError, ValueError):
-        frames = []
-    except OSError as error:
-        raise InputError(f"{path} cannot be read ({error.strerror}). Check the path.") from None
+        return None
     if not frames:
-        raise InputError(f"{path} holds no audio that can be decoded. Use a whole WAV, FLAC, MP3 or video file.")
+        return None
     return Audio(torch.from_numpy(np.concatenate([frame.to_ndarray() for frame in frames], 1)), frames[0].sample_rate)
 
 
@@ -45,22 +59,61 @@ def check_destination(path: Path) -> None:
 
 def write_audio(audio: Audio, path: str | Path) -> None:
     """In the format that the suffix names. A file that was there stays until the new one is whole."""
-    path = Path(path)
-    check_destination(path)
-    container_name, encoder = FORMATS[path.suffix.lower()]
-    layout = "mono" if len(audio.samples) == 1 else "stereo"
-    partial = path.with_name(f"{path.name}.part")
-    try:
-        with partial.open("wb") as file, av.open(file, "w", container_name) as container:
-            stream = container.add_stream(encoder, audio.rate, layout=layout)
-            assert isinstance(stream, av.AudioStream)
-            for second in audio.samples.split(audio.rate, 1):
-                frame = av.AudioFrame.from_ndarray(second.clamp(-1, 1).contiguous().numpy(), "fltp", layout)
-                frame.sample_rate = audio.rate
-                container.mux(stream.encode(frame))
-            container.mux(stream.encode(None))
-        partial.replace(path)
-    except OSError as error:
-        raise InputError(f"{path} cannot be written ({error.strerror}). Check the folder and its free space.") from None
-    finally:
-        partial.unlink(missing_ok=True)
+    with AudioWriter(path) as writer:
+        writer.write(audio)
+
+
+class AudioWriter:
+    """Writes piece by piece into NAME.part, which takes the file's place once it is whole."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        check_destination(self.path)
+        self.seconds = 0.0
+        self._partial = self.path.with_name(f"{self.path.name}.part")
+        self._opened = ExitStack()
+        self._stream: av.AudioStream | None = None
+
+    def __enter__(self) -> "AudioWriter":
+        return self
+
+    def write(self, audio: Audio) -> None:
+        with writing(self.path):
+            self._stream = self._stream or self._open(audio)
+            for second in audio.samples.split(audio.rate, 1) if audio.seconds else ():
+                self._container.mux(self._stream.encode(to_frame(second.clamp(-1, 1), audio.rate)))
+        self.seconds += audio.seconds
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        try:
+            if failure is None and self._stream is not None:
+                with writing(self.path):
+                    self._container.mux(self._stream.encode(None))
+                    self._opened.close()
+                    self._partial.replace(self.path)
+        finally:
+            with suppress(OSError, av.FFmpegError):
+                self._opened.close()
+            with suppress(OSError):
+                self._partial.unlink()
+
+    def _open(self, audio: Audio) -> av.AudioStream:
+        container, encoder = FORMATS[self.path.suffix.lower()]
+        file = self._opened.enter_context(self._partial.open("wb"))
+        rate = 48000 if container == "opus" else audio.rate  # Opus takes few others
+        # A WAV file above 4 GB needs the RF64 header.
+        options = {"rf64": "auto"} if container == "wav" else {}
+        self._container = self._opened.enter_context(av.open(file, "w", container, options))
+        stream = self._container.add_stream(encoder, rate, layout=layout(len(audio.samples)))
+        assert isinstance(stream, av.AudioStream)
+        return stream
+
+
+def layout(channels: int) -> str:
+    return "mono" if channels == 1 else "stereo"
+
+
+def to_frame(samples: torch.Tensor, rate: int) -> av.AudioFrame:
+    frame = av.AudioFrame.from_ndarray(samples.contiguous().numpy(), "fltp", layout(len(samples)))
+    frame.sample_rate = rate
+    return frame

@@ -4,7 +4,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import InputError
+from ..errors import CheckpointError, InputError
+from ..storage import default_folder
 from ..types import OnProgress
 from .hub import download
 from .repository import Repository
@@ -14,21 +15,28 @@ from .repository import Repository
 class Store:
     downloads: Path
     searched_first: tuple[Path, ...] = ()
+    searched_last: tuple[Path, ...] = ()
 
     @classmethod
     def default(cls) -> "Store":
-        chosen = os.environ.get("MOSSTTS_MODELS_DIR")
-        return cls(Path(chosen).expanduser() if chosen else Path.home() / ".cache" / "mosstts" / "models")
+        return cls(default_folder("models"))
 
     def fetch(self, repository: Repository, on_progress: OnProgress) -> Path:
         """The folder of a complete copy. The network is used only if there is none."""
-        for root in (*self.searched_first, self.downloads):
-            for folder in (root / repository.folder_name, root / repository.id, root / repository.name):
-                if folder.is_dir() and not repository.missing_files(folder):
-                    return folder
-        folder = self.downloads / repository.folder_name
-        download(repository, folder, on_progress)
+        if (folder := self.find(repository)) is None:
+            folder = self.downloads / repository.folder_name
+            download(repository, folder, on_progress)
         return folder
+
+    def find(self, repository: Repository) -> Path | None:
+        """In our folders, then in other packs' and in the Hugging Face cache."""
+        names = (repository.folder_name, repository.id, repository.name, repository.name.lower())
+        roots = (*self.searched_first, self.downloads, *self.searched_last)
+        folders = [root / name for root in roots for name in names]
+        for root in (*roots, _hub_cache()):
+            snapshots = root / f"models--{repository.folder_name}" / "snapshots"
+            folders += [snapshots / repository.revision, *sorted(snapshots.glob("*"))]
+        return next((folder for folder in folders if _is_complete(repository, folder)), None)
 
     def folder(self, typed: str | Path, input_name: str) -> Path:
         """A folder as people type or paste it: quoted, with `~`, relative to a models folder, or one of its files."""
@@ -37,3 +45,17 @@ class Store:
             if os.path.exists(candidate):  # noqa: PTH110 - likewise
                 return (candidate if candidate.is_dir() else candidate.parent).absolute()
         raise InputError(f"{input_name}: there is no folder {path}. Correct the path, or leave it empty to download.")
+
+
+def _is_complete(repository: Repository, folder: Path) -> bool:
+    try:
+        return folder.is_dir() and not repository.missing_files(folder)
+    except (OSError, CheckpointError):  # somebody else's folder may be unreadable or half written
+        return False
+
+
+def _hub_cache() -> Path:
+    """Where huggingface_hub keeps its downloads, found without importing it."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    home = Path(os.environ.get("HF_HOME") or cache / "huggingface")
+    return Path(os.environ.get("HF_HUB_CACHE") or os.environ.get("HUGGINGFACE_HUB_CACHE") or home / "hub").expanduser()

@@ -4,6 +4,8 @@ The safetensors library maps whole files, which Windows charges to the page file
 memory. Plain reads keep memory flat, leave no file open and can fetch single rows.
 """
 
+import functools
+import hashlib
 import json
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -18,7 +20,7 @@ from .config import FETCH_AGAIN
 from .pickles import read_pickle
 from .shards import index_path, read_index
 
-DTYPES = {"BF16": torch.bfloat16, "F16": torch.float16, "F32": torch.float32, "F64": torch.float64}
+DTYPES = {"BF16": torch.bfloat16, "F16": torch.float16, "F32": torch.float32, "F64": torch.float64, "U8": torch.uint8}
 HEADER_LIMIT = 100_000_000
 
 
@@ -89,13 +91,27 @@ class Tensors:
     def __contains__(self, name: str) -> bool:
         return name in self._stored
 
-    def require(self, name: str, shape: tuple[int, ...]) -> None:
+    @functools.cached_property
+    def dtype(self) -> torch.dtype:
+        """The 16-bit type that all of them have, or else float32."""
+        found = {stored.dtype for stored in self._stored.values()}
+        return DTYPES[found.pop()] if found in ({"BF16"}, {"F16"}) else torch.float32
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Tells one checkpoint from another, fine-tunes included, by the first row of each tensor."""
+        digest = hashlib.sha256()
+        for name, stored in sorted(self._stored.items()):
+            digest.update(name.encode() + stored.read([0] if len(stored.shape) > 1 else None).float().numpy().tobytes())
+        return digest.hexdigest()
+
+    def require(self, name: str, shape: tuple[int, ...], packed: bool = False) -> None:
         if name not in self._stored:
             raise self._mismatch(f"the tensor {name} is missing")
         stored = self._stored[name]
         if stored.shape != shape:
             raise self._mismatch(f"{name} has the shape {list(stored.shape)} instead of {list(shape)}")
-        if stored.dtype not in DTYPES:
+        if stored.dtype not in DTYPES or (stored.dtype == "U8") != packed:
             raise self._mismatch(f"{name} is stored as {stored.dtype}")
         if not stored.intact:
             raise CheckpointError(f"{stored.path} is damaged at {name}. {FETCH_AGAIN}")

@@ -16,6 +16,7 @@ from .spec import CodecSpec
 @dataclass(frozen=True)
 class Codec:
     spec: CodecSpec
+    tensors: Tensors
     encoder: Part[Encoder]
     decoder: Part[Decoder]
 
@@ -31,4 +32,4 @@ class Codec:
         encoder = Part("codec encoder", partial(Encoder, spec=spec), tensors, decoding.in_float32())
         decoder = Part("codec decoder", partial(Decoder, spec=spec), tensors, decoding)
         tensors.require_only(encoder.tensor_names | decoder.tensor_names)
-        return cls(spec, encoder, decoder)
+        return cls(spec, tensors, encoder, decoder)

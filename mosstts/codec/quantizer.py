@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..layers.linear import Linear
+from ..layers.linear import Dense
 from ..layers.module_list import ModuleList
 from ..layers.weights import Weights
 from .spec import CodecSpec
@@ -59,4 +59,4 @@ def _projection(weights: Weights, inputs: int, outputs: int) -> nn.Module:
         return nn.Identity()
     gain = weights.tensor("parametrizations.weight.original0", outputs, 1, 1)[..., 0]
     direction = weights.tensor("parametrizations.weight.original1", outputs, inputs, 1)[..., 0]
-    return Linear(direction * (gain / direction.norm(dim=1, keepdim=True)), weights.tensor("bias", outputs))
+    return Dense(direction * (gain / direction.norm(dim=1, keepdim=True)), weights.tensor("bias", outputs))

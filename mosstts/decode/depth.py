@@ -1,5 +1,7 @@
 """One frame of a depth model, which picks a row's codes one after another."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -17,7 +19,7 @@ class DepthPass:
     ) -> None:
         self._model = model
         self._state = state
-        self._cache = KVCache(model.cache_shape, len(state.hidden), length, state.hidden.device)
+        self._cache = KVCache(replace(model.cache_shape, int8=False), len(state.hidden), length, state.hidden.device)
         self._uniforms = state.uniforms[state.slot()]
         self._repeated = state.repeated(penalty_window)
         self._position = 0

@@ -6,6 +6,8 @@ from collections.abc import Callable
 
 import torch
 
+from ..layers.fusing import Compile, fusing
+
 Step = Callable[[], None]
 # Runs the step once for real and returns a replay of it. CaptureError too comes only after that run.
 Capture = Callable[[Step], Step]
@@ -18,7 +20,8 @@ class CaptureError(RuntimeError):
 class Stepper:
     """Runs a step: as a replay where one can be captured, and eagerly elsewhere."""
 
-    def __init__(self, capture: Capture | None, warn: Callable[[str], None]) -> None:
+    def __init__(self, capture: Capture | None, warn: Callable[[str], None], compile_: Compile | None = None) -> None:
+        self._compile = compile_
         self._capture = capture
         self._warn = warn
         self._replay: Step | None = None
@@ -34,7 +37,8 @@ class Stepper:
             step()
         else:
             try:
-                self._replay = self._capture(step)
+                with fusing(self._compile):
+                    self._replay = self._capture(step)
             except CaptureError as error:
                 self._capture = None
                 self._warn(f"CUDA graph capture failed ({error}), so this ran without graphs, which is slower.")

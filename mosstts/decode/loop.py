@@ -42,29 +42,43 @@ def step(network: Network, state: DecodeState) -> None:
 
 
 def prefill(network: Network, jobs: Sequence[Job], on_progress: OnProgress) -> DecodeState:
+    """What a prompt has in common with an earlier one, such as a voice, is copied and not computed again."""
     backbone, table = network.backbone, network.embedding.audio
     longest = max(len(job.prompt) for job in jobs)
     cache = KVCache(backbone.cache_shape, len(jobs), _capacity(longest + 1, jobs), table.device)
     read, total, last_outputs = 0, sum(len(job.prompt) for job in jobs), []
     for row, job in enumerate(jobs):
-        for start in range(0, len(job.prompt), PROMPT_CHUNK):
+        shared, source = max(((_shared_rows(job, jobs[n]), n) for n in range(row)), default=(0, 0))
+        if shared:
+            cache.copy_row(source, row, shared)
+        for start in range(shared, len(job.prompt), PROMPT_CHUNK):
             chunk = job.prompt[start : start + PROMPT_CHUNK]
             view = SpanView(cache, start, start + len(chunk), slice(row, row + 1), backbone.flash)
-            report = partial(on_progress, Progress("reading", read, total))
+            report = partial(on_progress, Progress("reading", read + start, total))
             output = backbone(network.embedding.of_prompt(chunk)[None], view, report)
-            read += len(chunk)
+        read += len(job.prompt)
         last_outputs.append(output[:, -1].clone())
     return DecodeState.start(jobs, cache, torch.cat(last_outputs), table.shape[1], network.start(jobs))
 
 
 def run(network: Network, jobs: Sequence[Job], stepper: Stepper, on_progress: OnProgress) -> list[Generated]:
     """All jobs use the same number of codebooks."""
-    state = prefill(network, jobs, on_progress)
+    state, running = prefill(network, jobs, on_progress), list(jobs)
+    results: dict[Job, Generated] = {}
     burst = 1 if state.hidden.is_cpu else STEPS_BETWEEN_LOOKS
     expected, most = max(job.expected_steps for job in jobs), max(job.max_steps for job in jobs)
     taken = 0
     try:
-        while not _all_done(state):
+        while True:
+            done = _look(state)
+            # Capturing again costs about two steps, so a graph waits until half of its rows are idle.
+            if sum(done) >= (len(done) / 2 if stepper.replays else 1):
+                stepper.forget()
+                results |= _finished(state, running, done)
+                running = [job for job in running if job not in results]
+                if not running:
+                    return [results[job] for job in jobs]
+                state = state.keep((~state.done).nonzero()[:, 0])
             count = min(burst, most - taken)
             _make_room(state, jobs, int(state.position.max()) + count, stepper)
             for _ in range(count):
@@ -73,8 +87,6 @@ def run(network: Network, jobs: Sequence[Job], stepper: Stepper, on_progress: On
                 on_progress(Progress("generating", taken, min(most, max(expected, taken + taken // 8 + 1))))
     finally:
         stepper.forget()
-    results = zip(state.rows.cpu(), state.steps.tolist(), state.ended.tolist(), strict=True)
-    return [Generated(rows[:steps], ended) for rows, steps, ended in results]
 
 
 def cache_bytes(shape: CacheShape, jobs: Sequence[Job]) -> int:
@@ -83,10 +95,26 @@ def cache_bytes(shape: CacheShape, jobs: Sequence[Job]) -> int:
     return len(jobs) * _capacity(positions, jobs) * shape.bytes_per_position
 
 
-def _all_done(state: DecodeState) -> bool:
+def _shared_rows(job: Job, other: Job) -> int:
+    """The last row is never shared, because its output starts the take."""
+    length = min(len(job.prompt) - 1, len(other.prompt))
+    return int((job.prompt[:length] == other.prompt[:length]).all(1).cumprod(0).sum())
+
+
+def _finished(state: DecodeState, jobs: Sequence[Job], done: list[bool]) -> dict[Job, Generated]:
+    steps, ended = state.steps.tolist(), state.ended.tolist()
+    return {
+        job: Generated(state.rows[n, : steps[n]].to("cpu", copy=True), ended[n])
+        for n, job in enumerate(jobs)
+        if done[n]
+    }
+
+
+def _look(state: DecodeState) -> list[bool]:
+    """Which rows are done."""
     if not state.hidden.isfinite().all():
         raise GenerationError.not_finite("The model computed values")
-    return bool(state.done.all())
+    return state.done.tolist()
 
 
 def _make_room(state: DecodeState, jobs: Sequence[Job], positions: int, stepper: Stepper) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from ..layers.fusing import fusible
 from ..types import Sampling
 
 COLDEST = 1e-5
@@ -35,22 +36,40 @@ class Sampler:
             penalty=column([row.repetition_penalty or 1.0 for row in settings]),
         )
 
+    def keep(self, rows: Tensor) -> Sampler:
+        return Sampler(self.temperature[rows], self.top_p[rows], self.top_k[rows], self.penalty[rows])
+
     def penalised(self, logits: Tensor, repeated: Tensor) -> Tensor:
-        return torch.where(repeated, torch.where(logits > 0, logits / self.penalty, logits * self.penalty), logits)
+        return _penalised(logits, repeated, self.penalty)
 
     def rank(self, logits: Tensor, repeated: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """From [batch, channels, choices]: the unnormalised chances, best first, and the choice behind each."""
-        logits = logits.float() if repeated is None else self.penalised(logits.float(), repeated)
+        logits = logits.float() if repeated is None else self.penalised(logits, repeated)
         ranked, choices = logits.sort(dim=-1, descending=True, stable=True)
-        last_place = (self.top_k.clamp(max=ranked.shape[-1]) - 1).expand(-1, ranked.shape[1], 1)
-        scaled = (ranked - ranked[..., :1]) / self.temperature
-        chances = scaled.masked_fill(ranked < ranked.gather(-1, last_place), -torch.inf).softmax(-1)
-        return chances.masked_fill(chances.cumsum(-1) - chances > self.top_p, 0), choices
+        return _chances(ranked, self.temperature, self.top_k, self.top_p), choices
 
     def draw(self, logits: Tensor, uniforms: Tensor, repeated: Tensor | None = None) -> Tensor:
         """Pick [batch, channels] by cumulative chance. A uniform of 0 picks the best, which is how greedy works."""
-        chances, choices = self.rank(logits, repeated)
-        running = chances.cumsum(-1)
-        total = running[..., -1:]
-        place = ((running <= uniforms[..., None] * total) & (running < total)).sum(-1, keepdim=True)
-        return choices.gather(-1, place)[..., 0]
+        return _pick(*self.rank(logits, repeated), uniforms)
+
+
+@fusible
+def _penalised(logits: Tensor, repeated: Tensor, penalty: Tensor) -> Tensor:
+    logits = logits.float()
+    return torch.where(repeated, torch.where(logits > 0, logits / penalty, logits * penalty), logits)
+
+
+@fusible
+def _chances(ranked: Tensor, temperature: Tensor, top_k: Tensor, top_p: Tensor) -> Tensor:
+    last_place = (top_k.clamp(max=ranked.shape[-1]) - 1).expand(-1, ranked.shape[1], 1)
+    scaled = (ranked - ranked[..., :1]) / temperature
+    chances = scaled.masked_fill(ranked < ranked.gather(-1, last_place), -torch.inf).softmax(-1)
+    return chances.masked_fill(chances.cumsum(-1) - chances > top_p, 0)
+
+
+@fusible
+def _pick(chances: Tensor, choices: Tensor, uniforms: Tensor) -> Tensor:
+    running = chances.cumsum(-1)
+    total = running[..., -1:]
+    place = ((running <= uniforms[..., None] * total) & (running < total)).sum(-1, keepdim=True)
+    return choices.gather(-1, place)[..., 0]

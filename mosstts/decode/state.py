@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -29,6 +30,7 @@ class Job:
     max_steps: int
     expected_steps: int
     prefix_frames: int = 0  # of a recording that the prompt ends with
+    exact_join: bool = False
     later_text: tuple[int, ...] = ()  # ids that are fed beside the frames instead of in the prompt
 
     @property
@@ -80,6 +82,18 @@ class DecodeState:
     @property
     def codebooks(self) -> int:
         return self.rows.shape[2] - 1
+
+    def keep(self, rows: Tensor) -> DecodeState:
+        """Only these rows of the batch. This state cannot be used afterwards."""
+        self.cache.keep(rows)
+        tensors: dict[str, Any] = {name: t[rows] for name, t in vars(self).items() if isinstance(t, Tensor)}
+        return replace(
+            self,
+            audio_sampler=self.audio_sampler.keep(rows),
+            text_sampler=self.text_sampler.keep(rows),
+            own={name: tensor[rows] for name, tensor in self.own.items()},
+            **tensors,
+        )
 
     def slot(self) -> tuple[Tensor, Tensor]:
         """The index of each row's current step in `rows` and `uniforms`."""

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from ..checkpoints.config import Config
 from ..layers.attention import attention
-from ..layers.linear import Linear
+from ..layers.linear import Dense
 from ..layers.module_list import ModuleList
 from ..layers.norm import LayerNorm, RMSNorm
 from ..layers.rotary import Rotary, Rotation
@@ -130,7 +130,7 @@ class DiT(nn.Module):
         self.time = MLP(exact_conditions / "time_embedder", (spec.time_width, width, width), *layers, bias=True)
         self.time_to_blocks = exact_conditions.linear({"time_proj": 6 * width}, width, bias=True)
         patch = exact.tensor("patch_embedding.weight", width, spec.latent_width, 1)[..., 0]
-        self.input = Linear(patch, exact.tensor("patch_embedding.bias", width))
+        self.input = Dense(patch, exact.tensor("patch_embedding.bias", width))
         self.blocks = ModuleList(Block(weights / "blocks" / n, spec) for n in range(spec.layers))
         self.register_buffer("modulation", exact.tensor("scale_shift_table", 1, 2, width))
         self.output = exact.linear({"proj_out": spec.latent_width}, width, bias=True)

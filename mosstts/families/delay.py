@@ -13,7 +13,6 @@ from ..decode.network import Frame, Network
 from ..decode.state import DecodeState, Job
 from ..engine import Setup
 from ..layers.embedding import RowEmbedding
-from ..layers.linear import Linear
 from ..layers.transformer import Transformer
 from ..layers.weights import Weights
 from .rows import Rows
@@ -45,7 +44,7 @@ class Delay(TemplateFamily):
         frames = max(0, len(rows) - self.codebooks + 1)
         codes = torch.stack([rows[late : late + frames, 1 + late] for late in range(self.codebooks)], 1)
         # The official code cuts one frame more than the prefix has.
-        return codes, prefix + 1 if prefix else 0
+        return codes, prefix + 1 if prefix and not job.exact_join else prefix
 
 
 class DelayNetwork(Network):
@@ -68,7 +67,7 @@ class DelayNetwork(Network):
         )
         text_head = weights.rows("lm_heads.0.weight", vocabulary, width, [family.gen_slot, family.delay_slot])
         audio_heads = [weights.tensor(f"lm_heads.{n + 1}.weight", codes + 1, width)[:codes] for n in codebooks]
-        self.heads = Linear(torch.cat([text_head, *audio_heads]))
+        self.heads = weights.head(torch.cat([text_head, *audio_heads]))
         self.pad_code = codes
 
     def start(self, jobs: Sequence[Job]) -> dict[str, Tensor]:

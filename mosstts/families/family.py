@@ -1,5 +1,6 @@
 """The seam between the autoregressive models: what each must say about itself, without its weights."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
@@ -11,7 +12,6 @@ from ..decode.network import Network
 from ..decode.state import Job
 from ..layers.transformer import TransformerSpec
 from ..layers.weights import Weights
-from ..text.languages import expected_frames
 from ..text.tokenizer import Tokenizer
 from ..types import Request
 from .turn import Turn
@@ -50,6 +50,7 @@ class Family(ABC):
             text_sampling=self.info.text_sampling,
             seed=request.seed,
             max_steps=min(request.max_new_tokens, self.context - len(prompt)),
-            expected_steps=(turn.frames or expected_frames(request.text)) + self.extra_steps,
+            expected_steps=(turn.frames or math.ceil(self.info.expected_frames(request.text))) + self.extra_steps,
             prefix_frames=prefix_frames,
+            exact_join=request.exact_join,
         )

@@ -1,7 +1,8 @@
 """SoundEffect v2.0. Its text encoder, diffusion transformer and decoder never need to be in memory together."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -26,7 +27,7 @@ from ..layers.weights import Weights
 from ..parts import Part
 from ..text.caption import clean_caption
 from ..text.tokenizer import BytePairTokenizer
-from ..types import FRAMES_PER_SECOND, Audio, OnProgress, Progress, Request, Take, ignore_progress
+from ..types import FRAMES_PER_SECOND, Audio, OnProgress, Progress, Request, Take
 from .qwen import qwen_spec
 
 DEFAULT_SECONDS = 5.0
@@ -51,6 +52,7 @@ class TextEncoder(nn.Module):
 
 
 class FlowEngine(LocalEngine):
+    tokenizer: BytePairTokenizer
     longest_seconds: float
     main_part: Part[DiT]
 
@@ -62,6 +64,7 @@ class FlowEngine(LocalEngine):
         )
         self.spec = DiTSpec.read(Config.read(folder / "transformer/config.json"))
         tensors = Tensors.open(folder / "transformer/diffusion_pytorch_model.safetensors")
+        setup = replace(setup, placements=[replace(placement, many_rows=True) for placement in setup.placements])
         super().__init__(setup, partial(DiT, spec=self.spec), tensors)
         self.sample_rate = index.size("sample_rate")
         self.longest_seconds = index.number("max_inference_seconds")
@@ -70,7 +73,7 @@ class FlowEngine(LocalEngine):
 
         build = partial(TextEncoder, config=Config.read(folder / "text_encoder/config.json"))
         tensors = Tensors.open(folder / "text_encoder/model.safetensors", unused)
-        self.text_encoder = Part("text encoder", build, tensors, self.placement)
+        self.text_encoder = Part("text encoder", build, tensors, self.placement.at_least_int8())
         tensors.require_only(self.text_encoder.tensor_names)
 
         path = folder / "vae/vae_128d_48k.pth"
@@ -83,10 +86,11 @@ class FlowEngine(LocalEngine):
         if setup.codec_folder is not None:
             self.warnings += (f"codec_local_path was ignored: {self.info.label} has its own decoder.",)
 
-    def generate(self, requests: Sequence[Request], on_progress: OnProgress = ignore_progress) -> list[Take]:
-        prepared = [self._prepare(request) for request in requests]
-        with computing():
-            return [self._take(request, warnings, on_progress) for request, warnings in prepared]
+    def takes(self, requests: Sequence[Request], on_progress: OnProgress) -> Iterator[tuple[int, Take]]:
+        for number, (request, warnings) in enumerate([self._prepare(request) for request in requests]):
+            with computing():
+                take = self._take(request, warnings, on_progress)
+            yield number, take
 
     def prompts(self, request: Request, warnings: list[str]) -> list[list[int]]:
         """The description's tokens, then the negative prompt's unless guidance is 1."""

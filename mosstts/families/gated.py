@@ -15,7 +15,6 @@ from ..decode.loop import Generated
 from ..decode.network import Frame, Network
 from ..decode.state import DecodeState, Job
 from ..layers.embedding import RowEmbedding
-from ..layers.linear import Linear
 from ..layers.module_list import ModuleList
 from ..layers.norm import LayerNorm
 from ..layers.transformer import Style, Transformer, TransformerSpec
@@ -122,9 +121,9 @@ class GatedNetwork(Network):
         self.backbone = Transformer(weights / "transformer", family.backbone)
         padded = [F.pad(table, (0, 0, 0, 1)) for table in tables]
         self.embedding = RowEmbedding(weights, text, [family.assistant_slot, family.audio_end], padded)
-        self.depth = Transformer(weights / "local_transformer", family.depth)
-        self.gate = Linear(family.gate_rows(weights, text))
-        self.heads = ModuleList(Linear(table) for table in tables)
+        self.depth = Transformer(weights.at_least_int8() / "local_transformer", family.depth)
+        self.gate = weights.head(family.gate_rows(weights, text))
+        self.heads = ModuleList(weights.head(table) for table in tables)
         self.feeds_slot = family.feeds_slot
 
     def next_frame(self, state: DecodeState) -> Frame:

@@ -14,7 +14,6 @@ from ..decode.network import Frame, Network
 from ..decode.state import DecodeState, Job
 from ..engine import Setup
 from ..layers.embedding import RowEmbedding
-from ..layers.linear import Linear
 from ..layers.module_list import ModuleList
 from ..layers.norm import RMSNorm
 from ..layers.transformer import MLP, Transformer
@@ -69,7 +68,7 @@ class Head(nn.Module):
         widths = (family.depth.width, family.adapter_width, width)
         self.adapter = MLP(weights / "local_to_speech_embedding_mlps" / channel, widths)
         self.norm = RMSNorm(weights / "layer_norm_before_lm_heads" / channel, width, HEAD_NORM_EPS)
-        self.logits = Linear(rows)
+        self.logits = weights.head(rows)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.logits(self.norm(self.adapter(x)))
@@ -83,6 +82,7 @@ class LocalNetwork(Network):
         width, vocabulary, codes = family.backbone.width, family.vocabulary_size, family.codebook_size
         channels, text_ids = range(1, 1 + family.codebooks), [family.gen_slot, family.audio_end]
         self.backbone = Transformer(weights / "model.language_model", family.backbone)
+        weights = weights.at_least_int8()
         self.embedding = RowEmbedding(
             weights,
             weights.table("model.embedding_list.0.weight", vocabulary, width),

@@ -16,7 +16,6 @@ from ..decode.network import Frame, Network
 from ..decode.state import DecodeState, Job
 from ..engine import Setup
 from ..layers.embedding import RowEmbedding
-from ..layers.linear import Linear
 from ..layers.module_list import ModuleList
 from ..layers.transformer import Transformer
 from ..layers.weights import Weights
@@ -91,11 +90,11 @@ class RealtimeNetwork(Network):
         tables = [weights.tensor(f"embed_tokens.{n + 1}.weight", codes, width) for n in codebooks]
         self.embedding = RowEmbedding(weights, text, [family.text_pad], tables)
         self.embedding.audio[:, family.pad_code] = 0  # as the official loader leaves it
-        depth = weights / "local_transformer"
+        depth = weights.at_least_int8() / "local_transformer"
         self.depth = Transformer(depth / "model", family.depth)
         tables = [depth.tensor(f"model.embed_tokens.{n}.weight", codes, width) for n in codebooks[:-1]]
         self.register_buffer("depth_tables", torch.stack(tables))
-        self.heads = ModuleList(Linear(depth.tensor(f"local_lm_heads.{n}.weight", codes, width)) for n in codebooks)
+        self.heads = ModuleList(depth.head(depth.tensor(f"local_lm_heads.{n}.weight", codes, width)) for n in codebooks)
         # The codec cannot decode the three special codes, and only the first codebook's end code means anything.
         bans = torch.zeros(len(codebooks), codes, dtype=torch.bool, device="cpu")
         bans[:, family.pad_code :] = True

@@ -53,7 +53,7 @@ class TemplateFamily(Family):
         turn = Turn.of(request, self.info)
         if self.info.dialogue_template:
             turn = replace(turn, frames=None)
-        text = turn.text and (self.info.normalize or str)(turn.text.strip())
+        text = turn.text and (str if request.verbatim else self.info.normalize or str)(turn.text.strip())
         rows = Rows(self.tokenizer.encode, self.codebooks, self.codebook_size)
         rows.ids(self.im_start).text("user\n<user_inst>\n- Reference(s):")
         self._list_references(rows, turn, encode)

@@ -53,7 +53,7 @@ class Turn:
 
     def _as_dialogue(self, request: Request) -> Turn:
         """References that have a transcript are also continued, which the makers advise."""
-        clean = dialogue.normalize if request.normalize else str.strip
+        clean = dialogue.normalize if request.normalize and not request.verbatim else str.strip
         script = clean(request.text.strip())
         references = (self.references + (None,) * request.speaker_count)[: request.speaker_count]
         turn = replace(self, text=script, references=references if self.references else ())

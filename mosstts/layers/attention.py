@@ -26,17 +26,17 @@ class StepView:
         self.cache = cache
         self.positions = position[:, None]
         self._slots = (torch.arange(len(position), device=position.device), slice(None), position)
+        self._seen = (slice(None), slice(None), slice(0, cache.span))
         self._lengths = (position + 1).int() if flash else None
         visible = torch.arange(cache.span, device=position.device) <= self.positions
         self._bias = _bias(visible[:, None, None], cache.dtype)
 
     def attend(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        all_keys, all_values = self.cache.keys[layer], self.cache.values[layer]
-        all_keys[self._slots] = keys[:, 0]
-        all_values[self._slots] = values[:, 0]
+        self.cache.write(layer, self._slots, keys[:, 0], values[:, 0])
+        all_keys, all_values = self.cache.read(layer, self._seen)
         if self._lengths is not None:
             return flash_attention(queries, all_keys, all_values, self._lengths)
-        return attention(queries, all_keys[:, :, : self.cache.span], all_values[:, :, : self.cache.span], self._bias)
+        return attention(queries, all_keys, all_values, self._bias)
 
 
 class SpanView:
@@ -47,17 +47,15 @@ class SpanView:
         self._new = (rows, slice(None), slice(start, end))
         self._seen = (rows, slice(None), slice(0, end))
         self._flash = flash
-        seen = torch.arange(end, device=cache.keys[0].device)
+        seen = torch.arange(end, device=cache.device)
         self.positions = seen[None, start:]
         self._bias = _bias(seen <= seen[start:, None], cache.dtype) if end - start > 1 else None
 
     def attend(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        all_keys, all_values = self.cache.keys[layer], self.cache.values[layer]
-        all_keys[self._new] = keys.transpose(1, 2)
-        all_values[self._new] = values.transpose(1, 2)
+        self.cache.write(layer, self._new, keys.transpose(1, 2), values.transpose(1, 2))
         if self._flash:
-            return flash_attention(queries, all_keys[self._seen], all_values[self._seen])
-        return attention(queries, all_keys[self._seen], all_values[self._seen], self._bias)
+            return flash_attention(queries, *self.cache.read(layer, self._seen))
+        return attention(queries, *self.cache.read(layer, self._seen), self._bias)
 
 
 class WindowView:

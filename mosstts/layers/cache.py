@@ -1,9 +1,15 @@
 """Keys and values of earlier positions."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+
+SCALE_GROUP = 32  # neighbouring numbers of a head that share an int8 scale
 
 
 @dataclass(frozen=True)
@@ -12,36 +18,77 @@ class CacheShape:
     heads: int
     head_size: int
     dtype: torch.dtype
+    int8: bool = False
+
+    @property
+    def stores(self) -> list[tuple[int, torch.dtype]]:
+        """The width and dtype of each tensor that a layer needs."""
+        if not self.int8:
+            return [(self.head_size, self.dtype)] * 2
+        return [(self.head_size, torch.int8), (self.head_size // math.gcd(self.head_size, SCALE_GROUP), self.dtype)] * 2
 
     @property
     def bytes_per_position(self) -> int:
-        return 2 * self.layers * self.heads * self.head_size * self.dtype.itemsize
+        return self.layers * self.heads * sum(width * dtype.itemsize for width, dtype in self.stores)
 
 
 class KVCache:
-    """A [batch, heads, capacity, head_size] tensor for each layer's keys, and one for its values.
+    """Each layer's keys and values as [batch, heads, capacity, head_size], with their scales where they are int8.
 
     A step attends over the first `span` positions. Only the host changes it, between steps.
     """
 
     def __init__(self, shape: CacheShape, batch: int, capacity: int, device: torch.device) -> None:
-        size = (batch, shape.heads, capacity, shape.head_size)
         # Zeros, because a masked NaN still poisons attention.
-        self.keys = [torch.zeros(size, device=device, dtype=shape.dtype) for _ in range(shape.layers)]
-        self.values = [torch.zeros(size, device=device, dtype=shape.dtype) for _ in range(shape.layers)]
+        self.layers = [
+            [
+                torch.zeros(batch, shape.heads, capacity, width, device=device, dtype=dtype)
+                for width, dtype in shape.stores
+            ]
+            for _ in range(shape.layers)
+        ]
         self.dtype = shape.dtype
+        self.device = device
         self.span = capacity
+        self._shape = shape
 
     @property
     def capacity(self) -> int:
-        return self.keys[0].shape[2]
+        return self.layers[0][0].shape[2]
+
+    def write(self, layer: int, place: Any, keys: Tensor, values: Tensor) -> None:
+        entries = (*self._narrowed(keys), *self._narrowed(values)) if self._shape.int8 else (keys, values)
+        for store, entry in zip(self.layers[layer], entries, strict=True):
+            store[place] = entry
+
+    def read(self, layer: int, place: Any) -> tuple[Tensor, Tensor]:
+        stores = [store[place] for store in self.layers[layer]]
+        return (_widened(*stores[:2]), _widened(*stores[2:])) if self._shape.int8 else (stores[0], stores[1])
+
+    def copy_row(self, source: int, target: int, positions: int) -> None:
+        for stores in self.layers:
+            for store in stores:
+                store[target, :, :positions] = store[source, :, :positions]
 
     def grow(self, capacity: int) -> None:
+        self._replace(lambda store: F.pad(store, (0, 0, 0, capacity - store.shape[2])))
+
+    def keep(self, rows: Tensor) -> None:
+        self._replace(lambda store: store[rows])
+
+    def _replace(self, change: Callable[[Tensor], Tensor]) -> None:
         """Layer by layer, so that the old cache and the new one never exist together."""
-        extra = capacity - self.capacity
-        for tensors in (self.keys, self.values):
-            for layer in range(len(tensors)):
-                tensors[layer] = torch.nn.functional.pad(tensors[layer], (0, 0, 0, extra))
+        for stores in self.layers:
+            stores[:] = map(change, stores)
+
+    def _narrowed(self, entry: Tensor) -> tuple[Tensor, Tensor]:
+        groups = entry.float().unflatten(-1, (self._shape.stores[1][0], -1))
+        scales = (groups.abs().amax(-1) / 127).clamp(min=1e-20).to(entry.dtype)
+        return (groups / scales[..., None]).round().clamp(-127, 127).to(torch.int8).flatten(-2), scales
+
+
+def _widened(levels: Tensor, scales: Tensor) -> Tensor:
+    return (levels.unflatten(-1, (scales.shape[-1], -1)) * scales[..., None]).flatten(-2)
 
 
 class WindowCache:

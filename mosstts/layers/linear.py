@@ -1,17 +1,55 @@
-"""Matrix products."""
+"""Matrix products that work on every device. `kernels.py` has the faster ones."""
+
+from typing import Any
 
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .quantized import Int4, Int8
+
 
 class Linear(nn.Module):
-    weight: Tensor
     bias: Tensor | None
 
-    def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
+    def __init__(self, matrix: Any, bias: Tensor | None = None) -> None:
         super().__init__()
-        self.register_buffer("weight", weight)
+        self.outputs, self.inputs = matrix.shape
         self.register_buffer("bias", bias)
+        self.hold(matrix)
+
+    @classmethod
+    def takes(cls, outputs: int, inputs: int) -> bool:
+        return True
+
+    def hold(self, matrix: Any) -> None:
+        raise NotImplementedError
+
+    def product(self, rows: Tensor) -> Tensor:
+        """[rows, inputs] to [rows, outputs], in any floating dtype."""
+        raise NotImplementedError
+
+    def forward(self, x: Tensor) -> Tensor:
+        result = self.product(x.reshape(-1, self.inputs)).to(x.dtype).view(*x.shape[:-1], self.outputs)
+        return result if self.bias is None else result + self.bias
+
+
+class Dense(Linear):
+    weight: Tensor
+
+    def hold(self, matrix: Tensor) -> None:
+        self.register_buffer("weight", matrix)
 
     def forward(self, x: Tensor) -> Tensor:
         return F.linear(x, self.weight.to(x.dtype), self.bias)
+
+
+class Dequantizing(Linear):
+    """Rebuilds the matrix for each call, which saves memory and costs time."""
+
+    def hold(self, matrix: Int8 | Int4) -> None:
+        self.form = type(matrix)
+        for name, tensor in zip(matrix._fields, matrix, strict=True):
+            self.register_buffer(name, tensor)
+
+    def product(self, rows: Tensor) -> Tensor:
+        return F.linear(rows, self.form(*map(self.get_buffer, self.form._fields)).dense(rows.dtype))

@@ -1,21 +1,31 @@
 """Where a module's weights go, and in which form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
+
+QUANTIZED = ("int8", "int4")
 
 
 @dataclass(frozen=True)
 class Placement:
     device: torch.device
     dtype: torch.dtype  # of activations, and of every weight but the large matrices
-    storage: torch.dtype  # of the large matrices; narrower than `dtype` on a card that cannot compute in it
+    storage: str  # of the large matrices: a dtype's name, or one of QUANTIZED
     flash: bool = False  # attend with flash-attn
+    int8_cache: bool = False
+    keeps_halves: bool = False  # the device computes in float32 from 16-bit weights at no loss, so those stay narrow
+    rough: bool = False  # a product may round its input to bfloat16
+    many_rows: bool = False  # products are too large for the GPU kernels that suit single steps
 
     def in_float32(self) -> "Placement":
-        return Placement(self.device, torch.float32, torch.float32)
+        return Placement(self.device, torch.float32, "float32", keeps_halves=self.keeps_halves)
+
+    def at_least_int8(self) -> "Placement":
+        return replace(self, storage="int8") if self.storage == "int4" else self
 
     @property
     def precision(self) -> str:
-        stored, computed = (str(dtype).removeprefix("torch.") for dtype in (self.storage, self.dtype))
-        return stored if stored == computed else f"{stored} weights computed in {computed}"
+        computed = str(self.dtype).removeprefix("torch.")
+        is_plain = self.storage == computed or self.storage in QUANTIZED
+        return self.storage if is_plain else f"{self.storage} weights computed in {computed}"

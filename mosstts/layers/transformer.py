@@ -9,7 +9,9 @@ from torch import Tensor, nn
 
 from .attention import View
 from .cache import CacheShape
+from .fusing import fusible
 from .norm import LayerNorm, RMSNorm
+from .placement import Placement
 from .rotary import Pairing, Rotary, Rotation
 from .weights import Weights
 
@@ -45,8 +47,8 @@ class TransformerSpec:
     rotary_base: float | None  # None: no positional encoding
     activation: Callable[[Tensor], Tensor] = F.silu
 
-    def cache_shape(self, dtype: torch.dtype) -> CacheShape:
-        return CacheShape(self.layers, self.kv_heads, self.head_size, dtype)
+    def cache_shape(self, placement: Placement) -> CacheShape:
+        return CacheShape(self.layers, self.kv_heads, self.head_size, placement.dtype, placement.int8_cache)
 
 
 class MLP(nn.Module):
@@ -69,8 +71,7 @@ class MLP(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if not self.gated:
             return self.down(self.activation(self.up(x)))
-        gate, value = self.up(x).chunk(2, -1)
-        return self.down(self.activation(gate) * value)
+        return self.down(_gated(self.up(x), self.activation))
 
 
 class Attention(nn.Module):
@@ -81,7 +82,7 @@ class Attention(nn.Module):
         style, size = spec.style, spec.head_size
         widths = [spec.heads * size, spec.kv_heads * size, spec.kv_heads * size]
         outputs = dict(zip(style.qkv, widths if len(style.qkv) == 3 else [sum(widths)], strict=True))
-        self.qkv = weights.linear(outputs, spec.width, style.bias)
+        self.qkv = weights.at_least_int8().linear(outputs, spec.width, style.bias)
         self.out = weights.linear({style.out: spec.width}, widths[0], style.bias)
         gain = None
         if style.qk_norms:
@@ -96,10 +97,7 @@ class Attention(nn.Module):
         heads = self.qkv(x).unflatten(-1, (-1, spec.head_size))
         # Queries and keys stay in one tensor, so that each of their steps is one kernel.
         turned, values = heads.split_with_sizes([spec.heads + spec.kv_heads, spec.kv_heads], 2)
-        if self.qk_gain is not None:
-            turned = F.rms_norm(turned, (spec.head_size,), None, spec.eps) * self.qk_gain
-        if rotation is not None:
-            turned = rotation(turned)
+        turned = _normed_and_turned(turned, self.qk_gain, spec.eps, rotation)
         queries, keys = turned.split_with_sizes([spec.heads, spec.kv_heads], 2)
         return self.out(view.attend(self.layer, queries, keys, values))
 
@@ -130,7 +128,9 @@ class Transformer(nn.Module):
         self.norm = style.norm(weights / style.final_norm, spec.width, spec.eps) if style.final_norm else None
         base = spec.rotary_base
         self.rotary = None if base is None else Rotary(spec.head_size, base, style.pairing, placement.device)
-        self.cache_shape = spec.cache_shape(placement.dtype)
+        self.cache_shape = spec.cache_shape(placement)
+        self.spec = spec
+        self.prefix = weights.prefix
         self.flash = placement.flash
 
     def forward(self, x: Tensor, view: View, on_layer: Callable[[], None] | None = None) -> Tensor:
@@ -141,6 +141,19 @@ class Transformer(nn.Module):
             if on_layer is not None:
                 on_layer()
         return x if self.norm is None else self.norm(x)
+
+
+@fusible
+def _gated(both: Tensor, activation: Callable[[Tensor], Tensor]) -> Tensor:
+    gate, value = both.chunk(2, -1)
+    return activation(gate) * value
+
+
+@fusible
+def _normed_and_turned(heads: Tensor, gain: Tensor | None, eps: float, rotation: Rotation | None) -> Tensor:
+    if gain is not None:
+        heads = F.rms_norm(heads, heads.shape[-1:], None, eps) * gain
+    return heads if rotation is None else rotation(heads)
 
 
 def _add(x: Tensor, update: Tensor, scale: Tensor | None) -> Tensor:

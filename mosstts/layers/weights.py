@@ -8,20 +8,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
+from . import kernels
 from .linear import Linear
-from .placement import Placement
+from .placement import QUANTIZED, Placement
+from .quantized import GROUP, Int4, Int8, Matrix, stacked
 
 Shape = tuple[int, ...]
 
 
 class TensorSource(Protocol):
+    @property
+    def dtype(self) -> torch.dtype: ...
     def __contains__(self, name: str) -> bool: ...
-    def require(self, name: str, shape: Shape) -> None: ...
+    def require(self, name: str, shape: Shape, packed: bool = False) -> None: ...
     def read(self, name: str) -> Tensor: ...
     def read_rows(self, name: str, rows: Sequence[int]) -> Tensor: ...
 
@@ -57,8 +61,11 @@ class Weights:
     def in_float32(self) -> Weights:
         return replace(self, placement=self.placement.in_float32())
 
+    def at_least_int8(self) -> Weights:
+        return replace(self, placement=self.placement.at_least_int8())
+
     def tensor(self, name: str, *shape: int, dtype: torch.dtype | None = None) -> Tensor:
-        full_name = self._claim(name, shape)
+        full_name = self._claim(name, shape, packed=dtype == torch.uint8)
         device, dtype = self.placement.device, dtype or self.placement.dtype
         if device.type == "meta":
             return torch.empty(shape, device=device, dtype=dtype)
@@ -72,21 +79,45 @@ class Weights:
 
     def linear(self, outputs: Mapping[str, int], inputs: int, bias: bool = False) -> Linear:
         """One layer that computes the named projections side by side."""
-        storage = self.placement.storage
-        weight = _join([self.tensor(f"{name}.weight", size, inputs, dtype=storage) for name, size in outputs.items()])
+        matrix = _join([self._matrix(f"{name}.weight", size, inputs) for name, size in outputs.items()])
         biases = _join([self.tensor(f"{name}.bias", size) for name, size in outputs.items()]) if bias else None
-        return Linear(weight, biases)
+        return kernels.linear(matrix, biases, self.placement)
+
+    def head(self, rows: Tensor) -> Linear:
+        """A layer of rows that were read already. It is never quantised: the models are touchy about their heads."""
+        return kernels.linear(rows.to(self._dense_dtype), None, self.placement)
 
     def constant(self, values: Sequence[int]) -> Tensor:
         return torch.tensor(values, device=self.placement.device)
 
-    def _claim(self, name: str, shape: Shape) -> str:
+    @property
+    def _dense_dtype(self) -> torch.dtype:
+        storage = self.placement.storage
+        if storage == "float32" and self.placement.keeps_halves:
+            return self.source.dtype
+        return torch.bfloat16 if storage in QUANTIZED else getattr(torch, storage)
+
+    def _matrix(self, name: str, outputs: int, inputs: int) -> Matrix:
+        storage = self.placement.storage
+        if f"{name}.pairs" in self:
+            grids = (
+                self.tensor(f"{name}.{f}", outputs, inputs // GROUP, dtype=torch.bfloat16) for f in Int4._fields[1:]
+            )
+            return Int4(self.tensor(f"{name}.pairs", outputs, inputs // 2, dtype=torch.uint8), *grids)
+        weight = self.tensor(name, outputs, inputs, dtype=self._dense_dtype)
+        if storage not in QUANTIZED:
+            return weight
+        return Int4.rounded(weight) if storage == "int4" and inputs % GROUP == 0 else Int8.rounded(weight)
+
+    def _claim(self, name: str, shape: Shape, packed: bool = False) -> str:
         full_name = self.prefix + name
-        self.source.require(full_name, shape)
+        self.source.require(full_name, shape, packed)
         self.claimed.add(full_name)
         self.on_tensor()
         return full_name
 
 
-def _join(tensors: list[Tensor]) -> Tensor:
-    return tensors[0] if len(tensors) == 1 else torch.cat(tensors)
+def _join(pieces: list[Any]) -> Any:
+    if len(pieces) == 1:
+        return pieces[0]
+    return torch.cat(pieces) if isinstance(pieces[0], Tensor) else stacked(pieces)

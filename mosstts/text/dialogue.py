@@ -19,13 +19,20 @@ FINAL_STOPS = {"，": "。", ",": "."}
 Turn = tuple[str, str]  # the tag, which is empty before the first one, and the words
 
 
-def tidy_tags(script: str) -> str:
-    """Write `[s1]`, `[ S 1 ]` and `【S1】` as `[S1]`."""
+def tidy_tags(script: str, numbers_too: bool = False) -> str:
+    """Write `[s1]`, `[ S 1 ]` and `【S1】` as `[S1]`, and with `numbers_too` also `[1]`."""
+    script = re.sub(r"\[(\d{1,3})\]", r"[S\1]", script) if numbers_too else script
     return TYPED_TAG.sub(lambda tag: f"[S{int(tag[1])}]", script)
 
 
 def speakers(script: str) -> set[int]:
     return {int(number[:9]) for number in TAG.findall(script)}
+
+
+def numbered_turns(script: str) -> list[tuple[int, str]]:
+    """Words before the first tag go to the first speaker."""
+    opening, *rest = TAG.split(script)
+    return [(1, opening), *((int(number), words) for number, words in zip(rest[::2], rest[1::2], strict=True))]
 
 
 def has_words(script: str) -> bool:

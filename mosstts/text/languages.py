@@ -24,6 +24,7 @@ PACES = (
     (re.compile("[\u3400-\u4dbf\u4e00-\u9fff]"), 3.098),
     (re.compile("[\u3040-\u30ff]"), 2.2),
     (re.compile("[\uac00-\ud7a3]"), 1.8),
+    (re.compile(r"\d"), 3.5),  # ours: a digit is a word
 )
 OTHER_PACE = 0.867
 
@@ -38,6 +39,6 @@ def language_name(spelling: str | None) -> str | None:
     return SPELLINGS[key]
 
 
-def expected_frames(text: str) -> int:
+def expected_frames(text: str) -> float:
     extra = sum(len(script.findall(text)) * (pace - OTHER_PACE) for script, pace in PACES)
-    return max(1, round(len(text) * OTHER_PACE + extra))
+    return len(text) * OTHER_PACE + extra

@@ -40,6 +40,9 @@ class BytePairTokenizer:
     def encode(self, text: str) -> list[int]:
         return self._tokenizer.encode(text, add_special_tokens=False).ids
 
+    def decode(self, ids: list[int]) -> str:
+        return self._tokenizer.decode(ids)
+
 
 class SentencePieceTokenizer:
     def __init__(self, path: Path) -> None:

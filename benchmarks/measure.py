@@ -1,0 +1,77 @@
+"""One row of the benchmark, in a process of its own so that its peak memory is its own."""
+
+import json
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import mosstts
+from mosstts import Audio, Request, Voice
+from mosstts.codec_engine import CodecEngine
+from mosstts.layers.linear import Linear
+from mosstts.report import Stopwatch
+from mosstts.types import ignore_progress
+
+TEXT = "The ferry left at a quarter past six, and nobody on the pier waved as it slid out into the fog."
+
+
+def open_engine(order: dict[str, Any], precision: str) -> CodecEngine:
+    options = {name: order[name] for name in ("variant", "codec", "device")}
+    engine = mosstts.load(order["model"], precision=precision, **options)
+    assert isinstance(engine, CodecEngine)
+    return engine
+
+
+def request(engine: CodecEngine, order: dict[str, Any], number: int = 0) -> Request:
+    task = engine.info.tasks[0]
+    text = f"[S1] {number} {TEXT}" if task == "dialogue" else f"{number} {TEXT}"
+    wanted = Request(text, task, instruction="A calm male voice." * (task == "design"), max_new_tokens=order["steps"])
+    if not order["clone"]:
+        return replace(wanted, seed=number)
+    noise = torch.randn(1, 240000, generator=torch.Generator().manual_seed(0)) / 10
+    return replace(wanted, seed=number, voices=(Voice(Audio(noise, 24000)),))
+
+
+def measure(order: dict[str, Any]) -> dict[str, float]:
+    started = time.perf_counter()
+    engine = open_engine(order, order["precision"])
+    requests = [request(engine, order, number) for number in range(order["batch"])]
+    opening, first = time.perf_counter() - started, Stopwatch(ignore_progress)
+    engine.generate([replace(requests[0], max_new_tokens=engine.family.extra_steps + 2)], first)
+    runs = []
+    for _ in range(order["repeats"]):
+        stopwatch = Stopwatch(ignore_progress)
+        takes = engine.generate(requests, stopwatch)
+        runs.append({"total": sum(stopwatch.seconds.values()), **stopwatch.seconds})
+    return {
+        **min(runs, key=lambda run: run["total"]),
+        "load": opening + first.seconds["loading"],
+        "encoding": first.seconds.get("encoding", 0.0),
+        "steps": sum(take.steps for take in takes),
+        "audio": sum(take.audio.seconds for take in takes),
+        "step_bytes": _bytes_of_a_step(engine, requests[0]),
+        "gpu_peak": torch.cuda.max_memory_allocated(engine.device) if engine.device.type == "cuda" else 0,
+    }
+
+
+def _bytes_of_a_step(engine: CodecEngine, wanted: Request) -> int:
+    """The weights that a step multiplies by, counted again each time that a depth model reads them."""
+    from mosstts.decode import loop
+
+    network, counts = engine.main_part.outline(), []
+    with torch.inference_mode():
+        job = engine.family.job(engine.prepare(wanted)[0], engine.encode)
+        state = loop.prefill(network, [replace(job, prompt=job.prompt[:1])], ignore_progress)
+        for layer in network.modules():
+            if isinstance(layer, Linear):
+                layer.register_forward_pre_hook(lambda used, _: counts.append(sum(t.nbytes for t in used.buffers())))
+        loop.step(network, state)
+    return sum(counts)
+
+
+if __name__ == "__main__":
+    Path(sys.argv[2]).write_text(json.dumps(measure(json.loads(sys.argv[1]))))

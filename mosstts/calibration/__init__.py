@@ -1,0 +1,1 @@
+"""`mosstts quantize`: int4 weights that are fitted to what the model itself generates."""

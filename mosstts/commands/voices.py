@@ -1,0 +1,30 @@
+"""list the voice library, or add a recording to it"""
+
+from argparse import ArgumentParser, Namespace
+
+from ..errors import InputError
+from .status import StatusLine, show
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("--add", nargs=2, metavar=("NAME", "FILE"), help="a recording or a voice file")
+    parser.add_argument("--transcript", default="", help="what the recording says")
+
+
+def run(flags: Namespace, status: StatusLine) -> None:
+    from ..checks import check_voice
+    from ..voices.inspection import inspect
+    from ..voices.library import VoiceLibrary
+    from .opening import open_voice
+
+    library = VoiceLibrary.default()
+    if flags.add:
+        check_voice(voice := open_voice(flags.add[1], flags.transcript))
+        voice, notes = inspect(voice)
+        for warning in (*notes, *library.save(voice, flags.add[0])):
+            status.say(f"Warning: {warning}")
+    elif flags.transcript:
+        raise InputError("--transcript has no recording. Give --add NAME FILE too.")
+    status.say(f"{len(library.names())} in {library.folder}")
+    for name in library.names():
+        show(name)

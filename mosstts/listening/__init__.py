@@ -1,0 +1,1 @@
+"""Hearing which words a take holds."""

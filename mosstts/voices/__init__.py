@@ -1,0 +1,1 @@
+"""Reference recordings: checking them, and keeping them as files."""

@@ -1,0 +1,38 @@
+"""MOSS-TTS Listener."""
+
+from typing import Any
+
+from ..mosstts.listening.sizes import SIZES
+from ..utils import backend, folders
+from ..utils.constants import AUTO, CATEGORY, LISTENER
+from . import widgets
+
+
+class MossTTSListener:
+    DESCRIPTION = "Whisper, downloaded on first use. A node that has it retries takes with wrong words."
+    CATEGORY = CATEGORY
+    FUNCTION = "load"
+    RETURN_TYPES = (LISTENER,)
+    RETURN_NAMES = ("listener",)
+    OUTPUT_TOOLTIPS = ("For any speech node, and for MOSS-TTS Voice.",)
+
+    @classmethod
+    def INPUT_TYPES(cls) -> dict[str, Any]:
+        return {
+            "required": {
+                "model": widgets.choice(list(SIZES), "base suits English. Other languages need small or larger.")
+            },
+            "optional": widgets.advanced(
+                {"local_model_path": widgets.line("Whisper's folder, instead of the download.")}
+            ),
+            "hidden": widgets.HIDDEN,
+        }
+
+    def load(self, model: str, local_model_path: str = "", node_id: str | None = None) -> tuple[Any]:
+        from ..mosstts import load_listener
+        from ..utils.memory import ComfyMemory
+
+        store, device = folders.model_store(), backend.chosen_device(AUTO)
+        source = store.folder(local_model_path, "local_model_path") if local_model_path.strip() else model
+        with backend.NodeProgress(node_id) as on_progress:
+            return (load_listener(source, device=device, store=store, memory=ComfyMemory(), on_progress=on_progress),)

@@ -1,0 +1,42 @@
+"""MOSS-TTS Remote."""
+
+from typing import Any
+
+from .. import mosstts
+from ..mosstts import catalog
+from ..mosstts.types import MOST_REQUESTS, SERVER_KINDS
+from ..utils import backend
+from ..utils.constants import AUTO, CATEGORY, PIPE
+from ..utils.pipe import Pipe
+from . import widgets
+
+
+class MossTTSRemote:
+    DESCRIPTION = "Uses your SGLang-Omni or vLLM-Omni servers in place of the Model Loader."
+    CATEGORY = CATEGORY
+    FUNCTION = "connect"
+    RETURN_TYPES = (PIPE,)
+    RETURN_NAMES = ("moss_pipe",)
+    OUTPUT_TOOLTIPS = ("The servers' model, for any MOSS-TTS node.",)
+
+    @classmethod
+    def INPUT_TYPES(cls) -> dict[str, Any]:
+        kind = widgets.choice(SERVER_KINDS, "Set it where a proxy hides which server it is.")
+        return {
+            "required": {
+                "url": widgets.line("One server, or several with commas between. Your text and voices are sent there."),
+                "model_variant": widgets.choice([model.label for model in catalog.MODELS], "The model that they run."),
+                "concurrency": widgets.integer(8, 1, MOST_REQUESTS, "Requests at once, over all the servers."),
+            },
+            "optional": widgets.advanced({"server_kind": kind}),
+            "hidden": widgets.HIDDEN,
+        }
+
+    def connect(
+        self, url: str, model_variant: str, concurrency: int, server_kind: str = AUTO, node_id: str | None = None
+    ) -> dict[str, Any]:
+        with backend.NodeProgress(node_id) as on_progress:
+            engine = mosstts.connect(
+                url, model_variant, concurrency=concurrency, kind=server_kind, on_progress=on_progress
+            )
+        return backend.node_result((Pipe.of(engine, None),), engine.warnings, engine.description)
