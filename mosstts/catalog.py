@@ -65,7 +65,7 @@ class ModelInfo:
     normalize: Callable[[str], str] | None = None
     dialogue_template: bool = False
     vocabulary: frozenset[str] | None = None  # the only words that it knows
-    weights_gib: tuple[float, float, float] = (0.0, 0.0, 0.0)  # of its largest part in bfloat16, int8 and int4
+    weights_gib: tuple[float, float, float] = (0.0, 0.0, 0.0)  # of its main part in bfloat16, int8 and int4
     segment_frames: int = 300  # the most that `auto` expects of one take
     shortest_reference: float = 5.0  # seconds of speech
 
@@ -122,6 +122,7 @@ TTS = ModelInfo(
     tasks=("speech",),
     abilities=SPEECH | Ability.SEVERAL_VOICES,
     languages=languages.BEFORE_V15,
+    weights_gib=(13.4, 7.0, 4.9),
     sampling=Sampling(1.7, 0.8, 25, 1.0),
 )
 LOCAL = ModelInfo(
@@ -139,6 +140,7 @@ LOCAL = ModelInfo(
     tasks=("speech",),
     abilities=SPEECH | Ability.FEWER_CODEBOOKS,
     languages=languages.BEFORE_V15,
+    weights_gib=(3.9, 2.1, 1.7),
     sampling=Sampling(1.0, 0.95, 50, 1.1),
 )
 TTSD = ModelInfo(
@@ -153,6 +155,7 @@ TTSD = ModelInfo(
     languages=languages.BEFORE_V15,
     sampling=Sampling(1.1, 0.9, 50, 1.1),
     text_sampling=Sampling(1.1, 0.9, 50),
+    weights_gib=(13.2, 6.7, 4.6),
     dialogue_template=True,
     segment_frames=750,
 )
@@ -166,6 +169,7 @@ VOICE_GENERATOR = ModelInfo(
     tasks=("design",),
     abilities=PROMPT_FIELDS | Ability.CONTINUE,
     languages=languages.CHINESE_AND_ENGLISH,
+    weights_gib=(2.8, 1.4, 1.0),
     sampling=Sampling(1.5, 0.6, 50, 1.1),
 )
 SOUND_EFFECT = ModelInfo(
@@ -178,6 +182,7 @@ SOUND_EFFECT = ModelInfo(
     tasks=("sound",),
     abilities=PROMPT_FIELDS,
     languages=languages.CHINESE_AND_ENGLISH,
+    weights_gib=(13.2, 6.7, 4.6),
     sampling=Sampling(1.5, 0.6, 50, 1.2),
 )
 TTS_V15 = replace(
@@ -204,6 +209,7 @@ LOCAL_V15 = ModelInfo(
     tasks=("speech",),
     abilities=PROMPT_FIELDS | Ability.CLONE | Ability.CONTINUE | Ability.SEVERAL_VOICES,
     languages=languages.ALL,
+    weights_gib=(7.0, 3.6, 2.5),
     sampling=Sampling(1.7, 0.8, 25, 1.0),
     text_sampling=Sampling(1.0, 1.0, 50),
 )
@@ -223,6 +229,7 @@ NANO = ModelInfo(
     abilities=Ability.CLONE | Ability.CONTINUE,
     languages=languages.SMALL_MODELS,
     sampling=Sampling(0.8, 0.95, 25, 1.2),
+    weights_gib=(0.2, 0.1, 0.1),
     segment_frames=220,  # the makers' 75 tokens
     text_sampling=Sampling(1.0, 1.0, 50),
 )
@@ -241,6 +248,7 @@ REALTIME = ModelInfo(
     tasks=("speech",),
     abilities=Ability.CLONE,
     languages=languages.SMALL_MODELS,
+    weights_gib=(3.2, 1.7, 1.3),
     sampling=Sampling(0.8, 0.6, 30, 1.1),
 )
 SOUND_EFFECT_V2 = replace(
@@ -258,6 +266,7 @@ SOUND_EFFECT_V2 = replace(
     ),
     codec=None,
     signs=Signs("MossSoundEffectPipeline"),
+    weights_gib=(2.7, 1.4, 0.9),
     abilities=Ability.SOUND | Ability.DURATION | Ability.GUIDANCE,
 )
 DEMO_WORDS = """zero one two three four five six seven eight nine hello world good morning thank you yes no this is a
@@ -273,6 +282,7 @@ DEMO = replace(
     abilities=TTS.abilities & ~Ability.DURATION,
     languages=("English",),
     vocabulary=frozenset(DEMO_WORDS.split()),
+    weights_gib=(0.0, 0.0, 0.0),
     segment_frames=85,  # 16 words: it is reliable up to 32, a continued recording's included
     shortest_reference=0.5,
 )

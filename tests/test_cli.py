@@ -1,15 +1,27 @@
 import re
 import subprocess
 import sys
+from pathlib import Path
 
+import av
 import pytest
+from support.documents import srt, write_epub, write_video
+from support.folders import copy, edit_config
+from support.speech import listen
+from support.speech_server import SpeechServer
 from support.hear import heard
 from support.paths import DEMO, ROOT
 
 from mosstts import read_audio
 from mosstts.cli import main
+from mosstts.documents.subtitles import read_subtitles
 
 MALE, FEMALE = (str(DEMO / "voices" / f"{name}.wav") for name in ("male", "female"))
+
+
+def words_in(path):
+    audio = read_audio(path)
+    return heard(audio.samples, audio.rate)
 
 
 @pytest.fixture(autouse=True)
@@ -27,8 +39,7 @@ def in_scratch_folder(tmp_path, monkeypatch):
 )
 def test_say(arguments, voices):
     assert main(["say", *arguments, "--model", "demo", "-o", "out.flac"]) == 0
-    audio = read_audio("out.flac")
-    assert heard(audio.samples, audio.rate) == ("hello world", voices)
+    assert words_in("out.flac") == ("hello world", voices)
 
 
 @pytest.mark.parametrize(
@@ -55,8 +66,84 @@ def test_bad_input_gives_one_line_and_status_2(arguments, message, capsys, tmp_p
 def test_the_engine_needs_neither_transformers_nor_torchaudio():
     script = (
         "import sys; import mosstts.cli; assert 'torch' not in sys.modules;"
-        "sys.modules.update(dict.fromkeys(['transformers', 'torchaudio', 'comfy', 'huggingface_hub']));"
+        "sys.modules.update(dict.fromkeys(['transformers', 'torchaudio', 'comfy', 'huggingface_hub', 'unicode_rbnf', 'pypinyin']));"
         "sys.exit(mosstts.cli.main(['say', 'Hello.', '--model', 'demo']))"
     )
     subprocess.run([sys.executable, "-c", f"import sys; sys.path.append({str(ROOT)!r}); {script}"], check=True)
     assert read_audio("speech.wav").seconds > 0.5
+
+
+@pytest.mark.parametrize("suffix", ["wav", "flac", "mp3", "opus"])
+def test_a_file_is_read_into_each_format_with_subtitles(suffix):
+    Path("text.txt").write_text("Hello Bob.\r\n\r\nThank you.", "utf-16")
+    Path("words.txt").write_text("Bob = world", "utf-8-sig")
+    assert main(["voices", "--add", "My Voice", MALE]) == 0
+    flags = ["--voice", "my voice", "--pronunciations", "words.txt", "--subtitles", "out.srt", "--model", "demo"]
+    assert main(["say", "--file", "text.txt", "-o", f"out.{suffix}", *flags]) == 0
+    assert words_in(f"out.{suffix}") == ("hello world thank you", ["male"] * 4)
+    assert [cue.text for cue in read_subtitles(Path("out.srt").read_text())] == ["Hello Bob.", "Thank you."]
+
+
+def test_script_writes_aligned_tracks():
+    Path("play.txt").write_text("Ann: Yes.\nBob: No.\nAnn: Stop.")
+    cast = ["--cast", f"Ann={FEMALE}", "--cast", f"bob = {MALE}"]
+    assert main(["script", "play.txt", *cast, "--tracks", "tracks", "--model", "demo"]) == 0
+    assert words_in("tracks/001 Ann.wav") == ("yes stop", ["female"] * 2) and words_in("tracks/002 bob.wav") == (
+        "no",
+        ["male"],
+    )
+    assert len({read_audio(path).seconds for path in Path().rglob("*.wav")}) == 1
+
+
+def test_dub_over_a_video_and_never_over_its_input(capsys):
+    Path("film.srt").write_text(srt((1, 2, "Yes."), (3, 4, "No.")))
+    write_video(Path("film.mp4"), 5)
+    arguments = ["dub", "film.srt", "--voice", MALE, "--background", "film.mp4", "--model", "demo"]
+    assert main(arguments) == 0
+    assert words_in("dub.wav") == ("yes no", ["male"] * 2) and read_audio("dub.wav").seconds == pytest.approx(
+        5, abs=0.05
+    )
+    assert main([*arguments, "--subtitles", "film.srt"]) == 2 and "would be lost" in capsys.readouterr().err
+
+
+def test_a_book_as_files_and_as_one_m4b(capsys):
+    pages = {f"p{n}": f"<h1>{title}</h1><p>Thank you.</p>" for n, title in enumerate(["One/Two", "Three", "Four"])}
+    write_epub(Path("novel.epub"), pages)
+    assert main(["book", "novel.epub", "--list"]) == 0 and "2. Three" in capsys.readouterr().out
+    assert main(["book", "novel.epub", "--chapters", "1,3", "--model", "demo"]) == 0
+    (first, voices), (last, later_voices) = (words_in(f"novel/{name}.mp3") for name in ("001 One Two", "003 Four"))
+    assert (first, last) == ("one two thank you", "four thank you") and len({*voices, *later_voices}) == 1
+
+    assert main(["book", "novel.epub", "-o", "novel.m4b", "--model", "demo"]) == 0
+    with av.open("novel.m4b") as book:
+        marks = [(mark["metadata"]["title"], float(mark["start"] * mark["time_base"])) for mark in book.chapters()]
+    starts = [word.start for word in listen(read_audio("novel.m4b")) if word.text in ("one", "three", "four")]
+    assert marks == [
+        (title, pytest.approx(at, abs=0.1)) for title, at in zip(["One/Two", "Three", "Four"], starts, strict=True)
+    ]
+
+
+def test_a_server_takes_the_models_place(demo):
+    with SpeechServer("vllm-omni", demo) as server:
+        assert main(["say", "Yes.", "--voice", MALE, "--server", server.url, "--model", "demo"]) == 0
+    assert words_in("speech.wav") == ("yes", ["male"]) and server.spoken == ["Yes."]
+
+
+def test_doctor_says_what_fits_and_shows_no_secret(capsys, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "s3cret")
+    monkeypatch.setattr("mosstts.diagnostics.machine.free_bytes", lambda _: 4.8 * 2**30)
+    assert main(["doctor", "--device", "cpu"]) == 0
+    shown = capsys.readouterr().out
+    assert re.search(r"\ntts +does not fit.*not downloaded", shown) and re.search(r"\nlocal-v1.5 +fits in int8", shown)
+    assert "HF_TOKEN" in shown and "s3cret" not in shown
+
+
+def test_verify_runs_a_checkpoints_code_only_with_consent(tmp_path, capsys):
+    model, codec = (copy(DEMO / name, tmp_path / name) for name in ("model", "codec"))
+    arguments = ["verify", str(model), "--codec", str(codec), "--variant", "sound-effect", "--device", "cpu"]
+    assert main([*arguments, "--run-checkpoint-code"]) == 2 and "has no code" in capsys.readouterr().err
+    for folder in (model, codec):
+        (folder / "modeling_x.py").write_text("raise SystemExit('the code ran')")
+        edit_config(folder, lambda config: config.update(auto_map={"AutoModel": "modeling_x.Model"}))
+    assert main(arguments) == 0
+    assert main([*arguments, "--run-checkpoint-code"]) == 2 and "the code ran" in capsys.readouterr().err

@@ -14,26 +14,16 @@ from support.comfy_host import Graph, read_wav
 from support.folders import copy, edit_tensors
 from support.hear import heard
 from support.paths import DEMO, MODELS, ROOT
-from support.workflows import to_api_graph
+from support.nodes import demo_pipe, eventually, process
 
 from mosstts import catalog, read_audio
 
 MALE, FEMALE = (read_wav(DEMO / "voices" / f"{name}.wav") for name in ("male", "female"))
-EXAMPLES = sorted((ROOT / "example_workflows").glob("*.json"))
-# What Demo says in each example, and in which voices where the example decides that.
-EXPECTED = {
-    "MOSS-TTS Demo (no download)": ("hello world this is a test one two three thank you", None),
-    "MOSS-TTS Text to Speech": ("good morning how are you today this is a voice test", None),
-    "MOSS-TTS Voice Cloning": ("hello again this is a test how are you today", ["male"] * 10),
-    "MOSS-TTS Voice Design": ("good morning this is the voice today thank you", ["female"] * 9),
-    "MOSS-TTS Dialogue": ("good morning how are you today good thank you is this a test yes this is a test", None),
-    "MOSS-TTS Sound Effect": ("", []),
-}
 
 
 def demo_graph(host, node="MossTTSGenerate", **inputs):
     graph = Graph(host)
-    return graph, graph.add(node, moss_pipe=graph.add("MossTTSModelLoader", model_variant=catalog.DEMO.label), **inputs)
+    return graph, graph.add(node, moss_pipe=demo_pipe(graph), **inputs)
 
 
 def speak(host, node="MossTTSGenerate", **inputs):
@@ -44,55 +34,6 @@ def speak(host, node="MossTTSGenerate", **inputs):
 
 def words(audio):
     return heard(audio["waveform"], audio["sample_rate"])
-
-
-def warnings(result):
-    return [warning for shown in result.shown for warning in shown.get("moss_warnings", [])]
-
-
-def process(host):
-    graph = Graph(host)
-    return graph.run(graph.add("ProbeProcess", run=uuid.uuid4().hex)).values[0]
-
-
-def eventually(condition):
-    """ComfyUI frees memory between runs, in its own time."""
-    deadline = time.monotonic() + 60
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.3)
-    return condition()
-
-
-def test_every_example_is_checked_and_listed(host):
-    assert (
-        {path.stem for path in EXAMPLES}
-        == set(EXPECTED)
-        == set(host.request("/workflow_templates")["comfyui-moss-tts"])
-    )
-
-
-@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
-def test_example_workflow(host, path):
-    graph = to_api_graph(json.loads(path.read_text("utf-8")), host.node_info)
-    for node in graph.values():
-        if node["class_type"] == "MossTTSModelLoader":
-            assert catalog.find(node["inputs"]["model_variant"])
-            node["inputs"]["model_variant"] = catalog.DEMO.label
-        if node["class_type"] == "LoadAudio":
-            shutil.copyfile(DEMO / "voices" / "male.wav", host.base / "input" / node["inputs"]["audio"])
-    result = host.queue(graph, None, 120)
-    assert (result.status, result.message, warnings(result)) == ("success", "", [])
-
-    (saved,) = (file for shown in result.shown for file in shown.get("audio", []))
-    audio = read_audio(host.base / saved["type"] / saved["subfolder"] / saved["filename"])
-    (text, voices), (expected_text, expected_voices) = heard(audio.samples, audio.rate), EXPECTED[path.stem]
-    assert text == expected_text
-    if "Dialogue" in path.stem:
-        assert [voice == voices[0] for voice in voices] == [True] * 6 + [False] * 7 + [True] * 5
-    elif "Sound" in path.stem:
-        assert audio.seconds == 5 and audio.samples.std() > 0.005
-    else:
-        assert voices == (expected_voices or voices[:1] * len(voices))
 
 
 @pytest.mark.parametrize("case", cases("MossTTS"))
@@ -107,12 +48,14 @@ def test_conformance(host, case):
 
 
 def test_the_three_outputs(host):
-    result = speak(host, text="Hello world.", language="en", head_handle=0.5, reference_audio=FEMALE)
+    result = speak(
+        host, text="Hello world.", language="en", head_handle=0.5, reference_audio=FEMALE, mode="single take"
+    )
     audio, subtitles, report = result.values
     assert (audio["waveform"].shape, audio["waveform"].dtype) == ((1, 1, 12000 + 16 * 1920), torch.float32)
     assert words(audio) == ("hello world", ["female"] * 2)
     assert subtitles == "1\n00:00:00,500 --> 00:00:01,780\nHello world.\n"
-    assert re.search(r"Demo.*\n.*seed 0.*\nLength: 1.28 s.*\nSpeed: ", report)
+    assert re.search(r"Demo.*\n.*seed 0.*\nLength: 1.78 s.*\nSpeed: ", report)
     assert result.progress_events >= 4
 
 
@@ -130,10 +73,17 @@ def test_warnings_reach_the_node_and_the_report(host):
         "waveform": torch.cat([MALE["waveform"], torch.zeros(1, 1, length)]).expand(-1, 2, -1),
         "sample_rate": 24000,
     }
-    result = speak(host, text="Hello Bob, one two three.", reference_audio=batch, prefix_text="Yes.", max_new_tokens=16)
+    result = speak(
+        host,
+        text="Hello Bob, one two three.",
+        reference_audio=batch,
+        prefix_text="Yes.",
+        max_new_tokens=16,
+        mode="single take",
+    )
     assert words(result.values[0])[1][0] == "male"
     for warning, part in zip(
-        warnings(result), ["skips bob", "max_new_tokens", "prefix_text", "batch of 2"], strict=True
+        result.warnings, ["skips bob", "max_new_tokens", "prefix_text", "batch of 2"], strict=True
     ):
         assert part in warning and warning in result.values[2]
 
@@ -163,7 +113,9 @@ def test_a_model_downloads_into_comfyuis_folder_and_a_refusal_is_an_error(host, 
         pipe = graph.add(
             "MossTTSModelLoader", model_variant=catalog.LOCAL.label, codec_local_path=str(MODELS / "codec-v1")
         )
-        return graph.run(graph.add("MossTTSGenerate", moss_pipe=pipe, text="Hello.", max_new_tokens=3))
+        return graph.run(
+            graph.add("MossTTSGenerate", moss_pipe=pipe, text="Hello.", max_new_tokens=3, mode="single take")
+        )
 
     assert "could not be downloaded" in run().message
     server_hub.publish(catalog.LOCAL.repository, MODELS / "local")
@@ -182,7 +134,9 @@ def test_cancel_stops_a_take_that_would_never_end(host, tmp_path):
         if len(events) == 10:
             host.request("/interrupt", {})
 
-    link = graph.add("MossTTSGenerate", moss_pipe=pipe, text="Hello.", temperature=0.0, max_new_tokens=16384)
+    link = graph.add(
+        "MossTTSGenerate", moss_pipe=pipe, text="Hello.", temperature=0.0, max_new_tokens=16384, mode="single take"
+    )
     assert graph.run(link, on_progress=cancel).status == "interrupted"
     assert words(speak(host, text="Thank you.").values[0])[0] == "thank you"
 
@@ -212,7 +166,7 @@ def test_comfyui_evicts_whole_parts_to_make_room_on_a_gpu(comfyui):
 
 def test_every_node_is_described(host):
     ours = {name: info for name, info in host.node_info.items() if name.startswith("MossTTS")}
-    assert len(ours) == 5
+    assert len(ours) == 14
     for info in ours.values():
         assert info["category"] == "audio/MOSS-TTS" and info["description"]
         assert len(info["output_tooltips"]) == len(info["output"]) and all(info["output_tooltips"])

@@ -152,6 +152,7 @@ def test_parts_take_turns_when_memory_is_short(monkeypatch):
     engine, most = mosstts.load("demo", device="cpu"), []
     all_parts = (engine.main_part, engine.codec.decoder, engine.codec.encoder)
     monkeypatch.setattr(parts, "free_bytes", lambda _: 0)
+    monkeypatch.setattr(engine.memory, "capacity", lambda _: 1 << 40)
     request = Request("Hello.", voices=(demo_voice("male"),))
     (take,) = engine.generate([request], lambda _: most.append(sum(part.in_place for part in all_parts)))
     assert max(most) == 1
@@ -184,14 +185,16 @@ def test_the_codec_streams_in_bounded_chunks_and_equals_one_pass(family, monkeyp
 
 
 def test_a_cut_off_take_says_so(demo):
-    result = mosstts.render(demo, Request("One two three four five.", max_new_tokens=16))
+    result = mosstts.render(demo, Request("One two three four five.", max_new_tokens=16), single_take=True)
     assert "max_new_tokens (16)" in result.warnings[0] and result.warnings[0] in result.report
 
 
 def test_handles_add_silence_and_move_the_cue(demo):
     request = Request("Hello\r\n\r\nworld.")
-    plain, padded = mosstts.render(demo, request), mosstts.render(demo, request, head_handle=1.5, tail_handle=0.25)
-    assert torch.equal(padded.audio.samples, torch.nn.functional.pad(plain.audio.samples, (36000, 6000)))
+    for single_take in (False, True):
+        plain = mosstts.render(demo, request, single_take=single_take)
+        padded = mosstts.render(demo, request, single_take=single_take, head_handle=1.5, tail_handle=0.25)
+        assert torch.equal(padded.audio.samples, torch.nn.functional.pad(plain.audio.samples, (36000, 6000)))
     assert padded.subtitles == "1\n00:00:01,500 --> 00:00:02,780\nHello world.\n"
 
 
@@ -200,7 +203,7 @@ def test_handles_add_silence_and_move_the_cue(demo):
     [
         ("model", "language_model.norm.weight", torch.nan, "model computed values that are not finite"),
         ("codec", "decoder.2.output_proj.weight", torch.nan, "codec gave samples that are not finite"),
-        ("codec", "decoder.2.output_proj.weight", 0.0, "only silence"),
+        ("codec", "decoder.2.output_proj.weight", 0.0, "gave no audio"),
     ],
 )
 def test_a_failure_never_comes_back_as_silence(tmp_path, part, tensor, value, message):
@@ -216,4 +219,4 @@ def test_an_empty_take_is_an_error(demo, monkeypatch):
     empty = replace(take, ending="empty", audio=Audio(torch.zeros(1, 0), 24000))
     monkeypatch.setattr(demo, "generate", lambda *_: [empty])
     with pytest.raises(GenerationError, match="no audio"):
-        mosstts.render(demo, Request("Hello."))
+        mosstts.render(demo, Request("Hello."), single_take=True)

@@ -10,7 +10,10 @@ from support.hear import heard
 
 import mosstts
 from mosstts import Request
+from mosstts.calibration.checkpoint import quantize
 from mosstts.decode import loop
+from mosstts.layers import kernels
+from mosstts.layers.quantized import Int4, Int8
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 needs_mps = pytest.mark.skipif(not torch.backends.mps.is_available(), reason="needs Apple's MPS")
@@ -30,6 +33,37 @@ def assert_speaks(engine):
 @pytest.mark.parametrize("precision", ["auto", "float32"])
 def test_demo_speaks(device, precision):
     assert assert_speaks(mosstts.load("demo", device=device, precision=precision)).warnings == ()
+
+
+@every_gpu
+@pytest.mark.parametrize("precision", ["int8", "int4"])
+def test_demo_speaks_quantised_also_after_an_eviction(device, precision):
+    engine = mosstts.load("demo", device=device, precision=precision, kv_cache="int8")
+    assert assert_speaks(engine).warnings == ()
+    engine.main_part.evict()
+    assert_speaks(engine)
+
+
+@needs_cuda
+@pytest.mark.parametrize(("kernel", "form"), [(kernels.PackedInt4, Int4), (kernels.StackedInt8, Int8)])
+def test_the_fast_kernels_pass_their_probe(kernel, form):
+    if torch.version.hip or torch.cuda.get_device_capability()[0] < 8:
+        pytest.skip("needs an Ampere or newer card")
+    assert kernels.works(kernel, form, torch.device("cuda", 0))
+
+
+@needs_cuda
+def test_fused_steps_do_not_fall_back(caplog):
+    pytest.importorskip("triton")
+    with caplog.at_level("INFO"):
+        assert_speaks(mosstts.load("demo", device="cuda"))
+    assert "unfused" not in caplog.text
+
+
+@needs_cuda
+def test_calibrating_on_the_card(tmp_path):
+    quantize(mosstts.load("demo", device="cuda", precision="int8"), tmp_path / "out", takes=8)
+    assert_speaks(mosstts.load(tmp_path / "out", device="cuda"))
 
 
 @needs_cuda

@@ -8,12 +8,16 @@ from support.cases import job_of
 from support.families import every_family, tiny, tiny_diffusion
 from support.graph_checks import Guard, NotCapturable, RecordingCapture
 
+import mosstts
 from mosstts import Request, Sampling
 from mosstts.decode import loop
 from mosstts.decode.graph import CaptureError, Stepper
 from mosstts.decode.state import DecodeState
 from mosstts.diffusion import denoise
+from mosstts.layers import kernels
 from mosstts.layers.cache import KVCache
+from mosstts.layers.kernels import PackedInt4, StackedInt8
+from mosstts.layers.quantized import Int4, Int8
 from mosstts.types import ignore_progress
 
 REQUESTS = [
@@ -23,7 +27,11 @@ REQUESTS = [
 
 
 @pytest.fixture(autouse=True)
-def inference():
+def like_a_gpu(monkeypatch):
+    """With the kernels that CUDA gets, as far as a CPU has them."""
+    monkeypatch.setattr(
+        kernels, "candidates", lambda form, _: {Int8: (StackedInt8,), Int4: (PackedInt4,)}.get(form, ())
+    )
     with torch.inference_mode():
         yield
 
@@ -34,9 +42,9 @@ def prepared(family, **options):
 
 
 @every_family
-@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "int4"])
 def test_a_step_never_involves_the_host(family, precision):
-    _, network, jobs = prepared(family, precision=precision)
+    _, network, jobs = prepared(family, precision=precision, kv_cache="int8" if precision == "int4" else "auto")
     state = loop.prefill(network, jobs, ignore_progress)
     with Guard():
         loop.step(network, state)
@@ -82,7 +90,7 @@ def test_a_replay_equals_eager_steps_also_after_settings_change(family):
         for number in range(10):
             if change and number == 5:
                 state.audio_sampler.temperature.fill_(4.0)
-                state.audio_sampler.top_k.fill_(60)
+                state.audio_sampler.last_place.fill_(60)
                 state.audio_sampler.top_p.fill_(0.99)
                 state.audio_sampler.penalty.fill_(2.0)
             stepper(partial(loop.step, network, state))
@@ -102,6 +110,32 @@ def test_a_growing_cache_is_captured_again(family, monkeypatch):
     replayed = engine.generate(REQUESTS)
     assert engine.capture.captures >= 2
     assert all(torch.equal(a.audio.samples, b.audio.samples) for a, b in zip(eager, replayed, strict=True))
+
+
+def test_quantised_steps_replay_while_rows_finish():
+    engine = mosstts.load("demo", device="cpu", precision="int4", kv_cache="int8")
+    requests = [Request("One two three four five six.".rsplit(" ", count)[0]) for count in range(4)]
+    eager = engine.generate(requests)
+    engine.capture = RecordingCapture()
+    assert all(
+        torch.equal(a.audio.samples, b.audio.samples) for a, b in zip(eager, engine.generate(requests), strict=True)
+    )
+    assert engine.capture.captures == 3
+
+
+def test_every_fused_function_traces_as_one_graph():
+    _, network, jobs = prepared("delay")
+    state, traced = loop.prefill(network, jobs, ignore_progress), set()
+
+    def compile_(function):
+        def backend(graph, _):
+            traced.add(function.__name__)
+            return graph.forward
+
+        return torch.compile(function, dynamic=True, fullgraph=True, backend=backend)
+
+    Stepper(lambda step: step() or step, pytest.fail, compile_)(partial(loop.step, network, state))
+    assert traced == {"_rms_norm", "_gated", "_normed_and_turned", "_penalised", "_chances", "_pick"}
 
 
 @pytest.mark.parametrize("negative_prompt", ["", "Music."])

@@ -11,6 +11,7 @@ from support.families import every_family, tiny
 
 import mosstts
 from mosstts import InputError, Request, hardware
+from mosstts.layers import kernels
 
 CUDA, CPU = torch.device("cuda", 0), torch.device("cpu")
 
@@ -31,21 +32,29 @@ def precisions(device, precision):
 
 
 def test_precision_follows_the_card(card):
-    assert precisions(CPU, "auto") == ["float32", "bfloat16"]
+    assert [each.storage for each in hardware.placements(CPU, "auto", "sdpa")] == [
+        "float32",
+        "bfloat16",
+        "int8",
+        "int4",
+    ]
     card(8)
-    assert precisions(CUDA, "auto") == ["bfloat16"]
+    assert precisions(CUDA, "auto") == ["bfloat16", "int8", "int4"]
     card(7)
-    assert precisions(CUDA, "auto") == ["float32", "bfloat16 weights computed in float32"]
+    assert precisions(CUDA, "auto") == ["float32", "bfloat16 weights computed in float32", "int8", "int4"]
     with pytest.raises(InputError, match="precision: 'float16' is not known"):
         precisions(CUDA, "float16")
 
 
 @every_family
-def test_a_card_without_bfloat16_gets_float32_results_from_half_the_memory(family, monkeypatch):
+def test_a_card_without_bfloat16_gets_float32_results_from_half_the_memory(family, card, monkeypatch):
+    card(7)
     request = Request("Hello.", max_new_tokens=40)
+    (widened,) = hardware.placements(CUDA, "bfloat16", "sdpa")
+    monkeypatch.setattr(kernels, "works", lambda *_: False)
     full = tiny(family)
-    monkeypatch.setattr(hardware, "computes_bfloat16", lambda _: False)
-    widened = tiny(family, precision="bfloat16")
+    monkeypatch.setattr(hardware, "placements", lambda *_: [replace(widened, device=CPU)])
+    widened = tiny(family)
     assert widened.main_part.size < full.main_part.size
     assert_close(widened.generate([request])[0].audio.samples, full.generate([request])[0].audio.samples, 1e-5)
 

@@ -10,6 +10,7 @@ from support.paths import DEMO, MODELS
 
 import mosstts
 from mosstts import CheckpointError, InputError, Request, catalog, parts
+from mosstts.checkpoints.store import Store
 from mosstts.identify import identify
 
 CODEC = MODELS / "codec-v1"
@@ -121,18 +122,6 @@ def test_a_wrong_folder_names_the_input(model, codec, message):
         load(model, codec)
 
 
-def test_auto_takes_the_best_precision_that_fits(monkeypatch):
-    full, half = (load("demo", None, precision=precision).main_part.size for precision in ("float32", "bfloat16"))
-
-    def with_free(size):
-        monkeypatch.setattr(parts, "free_bytes", lambda _: size + mosstts.engine.WORKING_BYTES)
-        return load("demo", None).placement.precision
-
-    assert (with_free(full), with_free(full - 1)) == ("float32", "bfloat16")
-    with pytest.raises(InputError, match=r"needs .* GiB in bfloat16, but cpu can give"):
-        with_free(half - 1)
-
-
 class Payload:
     def __init__(self, path):
         self.path = path
@@ -153,3 +142,9 @@ def test_a_pickle_that_holds_code_is_not_run(tmp_path):
 def test_the_two_stereo_codecs_are_told_apart(model, codec):
     with pytest.raises(CheckpointError, match=r"is MOSS-Audio-Tokenizer-\w+, but"):
         mosstts.load(MODELS / model, codec=MODELS / codec, device="cpu")
+
+
+@pytest.mark.parametrize("place", ["hub-cache/models--{}/snapshots/0123abc", "other/moss-tts-local-transformer"])
+def test_a_model_that_the_hubs_cache_or_another_pack_holds_is_not_downloaded(tmp_path, place):
+    folder = copy(MODELS / "local", tmp_path / place.format(catalog.LOCAL.repository.folder_name))
+    assert load("local", store=Store(tmp_path / "models", searched_last=(tmp_path / "other",))).folder == folder

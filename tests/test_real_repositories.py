@@ -9,7 +9,9 @@ from support.folders import hollow
 from support.paths import CONFORMANCE, real_checkpoints
 
 import mosstts
-from mosstts import Request, catalog
+from mosstts import Request, catalog, hardware
+from mosstts.decode import loop
+from mosstts.engine import WORKING_BYTES
 from mosstts.checkpoints.tensors import Pickled, Stored
 from mosstts.parts import Memory
 
@@ -133,3 +135,41 @@ def test_no_spelling_of_a_control_token_gives_it(open_real, repository):
         return ids[ids >= added[0]["id"]].tolist()
 
     assert controls(hostile) == controls("Hello.") == [151644, 151645, 151644]
+
+
+@pytest.fixture
+def on_a_card(repository, monkeypatch):
+    """`meta` stands in for an Ampere card."""
+    monkeypatch.setattr(hardware, "computes_bfloat16", lambda _: True)
+
+    def open_(model, memory, **options):
+        codec = model.codec and repository(model.codec.repository)[0]
+        return mosstts.load(
+            repository(model.repository)[0], variant=model.name, codec=codec, device="meta", memory=memory, **options
+        )
+
+    return open_
+
+
+@every_model
+def test_the_catalogue_has_the_true_sizes(model, on_a_card):
+    sizes = [
+        on_a_card(model, Boundless(), precision=precision).main_part.size for precision in ("bfloat16", "int8", "int4")
+    ]
+    assert [size / 2**30 for size in sizes] == pytest.approx(model.weights_gib, abs=0.051)
+
+
+def test_the_8b_needs_under_6_5_gib_at_every_stage_of_a_30_s_clone(on_a_card):
+    class Card(Memory):
+        def capacity(self, device):
+            return int(6.5 * 2**30)
+
+    engine = on_a_card(catalog.TTS_V15, Card())
+    voice = mosstts.Voice(mosstts.Audio(demo_voice("male").audio.samples.repeat(1, 7), 24000))
+    job = job_of(
+        engine, Request("Some words. " * 36, voices=(voice,), frames=375), lambda _: torch.zeros(259, 32).long()
+    )
+    cache = loop.cache_bytes(engine.family.backbone.cache_shape(engine.placement), [job])
+    stages = [engine.codec.encoder.size, engine.main_part.size + cache, engine.codec.decoder.size]
+    assert engine.placement.storage == "int4"
+    assert [(size + WORKING_BYTES) / 2**30 for size in stages] == pytest.approx([3.8, 5.6, 2.2], abs=0.05)

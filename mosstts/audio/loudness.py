@@ -13,6 +13,7 @@ ABSOLUTE_GATE, RELATIVE_GATE, OFFSET = -70.0, -10.0, -0.691
 CEILING = 10 ** (-1 / 20)
 LIMITER_SECONDS = 0.005
 LARGEST_GAIN_DB = 40.0
+MOST_ROUNDS = 6
 
 
 def loudness(samples: Tensor, rate: int) -> float:
@@ -30,7 +31,14 @@ def loudness(samples: Tensor, rate: int) -> float:
 
 
 def levelled(samples: Tensor, rate: int, target: float) -> Tensor:
-    return limited(samples * 10 ** (min(target - loudness(samples, rate), LARGEST_GAIN_DB) / 20), rate)
+    """Limiting takes some loudness away, which further rounds make up for."""
+    gain, result = 0.0, samples
+    for _ in range(MOST_ROUNDS):
+        gain = min(gain + target - loudness(result, rate), LARGEST_GAIN_DB)
+        louder = samples * 10 ** (gain / 20)
+        if (result := limited(louder, rate)) is louder:
+            break
+    return result
 
 
 def limited(samples: Tensor, rate: int) -> Tensor:

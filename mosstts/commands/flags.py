@@ -43,7 +43,7 @@ def add_speaking(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("speaking")
     group.add_argument("--language", help="a name or a code, such as French or fr")
     group.add_argument("--seed", type=int, default=0, help="another seed gives other takes")
-    group.add_argument("--loudness", type=float, metavar="LUFS", help="from -40 to -10 (-20)")
+    group.add_argument("--loudness", type=float, metavar="LUFS", help="from -40 to -14 (-20)")
     group.add_argument("--pronunciations", type=Path, metavar="FILE", help="lines of `word = how to say it`")
     group.add_argument("--listener", help=f"have Whisper check each take: a folder or one of {', '.join(SIZES)}")
     group.add_argument("--no-resume", action="store_true", help="neither keep nor use finished segments")

@@ -20,7 +20,7 @@ class Sampler:
 
     temperature: Tensor
     top_p: Tensor
-    top_k: Tensor
+    last_place: Tensor  # top-k, less one
     penalty: Tensor
 
     @classmethod
@@ -32,12 +32,12 @@ class Sampler:
             temperature=column([max(row.temperature, COLDEST) for row in settings]),
             # Above 1, so that rounding in the running sum cannot cut the tail when top-p is off.
             top_p=column([row.top_p if row.top_p < 1 else 2.0 for row in settings]),
-            top_k=column([row.top_k for row in settings], torch.long),
+            last_place=column([row.top_k - 1 for row in settings], torch.long),
             penalty=column([row.repetition_penalty or 1.0 for row in settings]),
         )
 
     def keep(self, rows: Tensor) -> Sampler:
-        return Sampler(self.temperature[rows], self.top_p[rows], self.top_k[rows], self.penalty[rows])
+        return Sampler(self.temperature[rows], self.top_p[rows], self.last_place[rows], self.penalty[rows])
 
     def penalised(self, logits: Tensor, repeated: Tensor) -> Tensor:
         return _penalised(logits, repeated, self.penalty)
@@ -46,7 +46,7 @@ class Sampler:
         """From [batch, channels, choices]: the unnormalised chances, best first, and the choice behind each."""
         logits = logits.float() if repeated is None else self.penalised(logits, repeated)
         ranked, choices = logits.sort(dim=-1, descending=True, stable=True)
-        return _chances(ranked, self.temperature, self.top_k, self.top_p), choices
+        return _chances(ranked, self.temperature, self.last_place, self.top_p), choices
 
     def draw(self, logits: Tensor, uniforms: Tensor, repeated: Tensor | None = None) -> Tensor:
         """Pick [batch, channels] by cumulative chance. A uniform of 0 picks the best, which is how greedy works."""
@@ -60,16 +60,15 @@ def _penalised(logits: Tensor, repeated: Tensor, penalty: Tensor) -> Tensor:
 
 
 @fusible
-def _chances(ranked: Tensor, temperature: Tensor, top_k: Tensor, top_p: Tensor) -> Tensor:
-    last_place = (top_k.clamp(max=ranked.shape[-1]) - 1).expand(-1, ranked.shape[1], 1)
-    scaled = (ranked - ranked[..., :1]) / temperature
-    chances = scaled.masked_fill(ranked < ranked.gather(-1, last_place), -torch.inf).softmax(-1)
-    return chances.masked_fill(chances.cumsum(-1) - chances > top_p, 0)
+def _chances(ranked: Tensor, temperature: Tensor, last_place: Tensor, top_p: Tensor) -> Tensor:
+    least = ranked.gather(-1, last_place.clamp(max=ranked.shape[-1] - 1).expand(-1, ranked.shape[1], 1))
+    chances = (ranked / temperature).masked_fill_(ranked < least, -torch.inf).softmax(-1)
+    return chances.masked_fill_(chances.cumsum(-1).sub_(chances) > top_p, 0)
 
 
 @fusible
 def _pick(chances: Tensor, choices: Tensor, uniforms: Tensor) -> Tensor:
     running = chances.cumsum(-1)
     total = running[..., -1:]
-    place = ((running <= uniforms[..., None] * total) & (running < total)).sum(-1, keepdim=True)
+    place = (running <= uniforms[..., None] * total).logical_and_(running < total).sum(-1, keepdim=True)
     return choices.gather(-1, place)[..., 0]

@@ -17,7 +17,7 @@ USUAL_CHARACTERS = {
     ),
     "shift-jis": re.compile("[\u3000-\u30ff\uff01-\uff5e‘’“”―…]|[\u4e00-\u9fff](?![A-Za-z])"),
 }
-COMMON_SETS = {"gb18030": "gb2312", "shift-jis": "shift_jis"}
+LAST_COMMON_IN_BIG5 = b"\xc6\x7e"
 CONVINCING = 0.85
 
 
@@ -64,6 +64,9 @@ def _usual_share(data: bytes, encoding: str) -> float:
     except UnicodeDecodeError:
         return 0.0
     usual = "".join(USUAL_CHARACTERS[encoding].findall(text))
-    if encoding in COMMON_SETS:
-        usual = usual.encode(COMMON_SETS[encoding], "ignore").decode(COMMON_SETS[encoding])
-    return len(usual) / max(1, len(re.findall("[^\0-\x7f]", text)))
+    count = sum(map(_is_common_chinese, usual)) if encoding == "gb18030" else len(usual)
+    return count / max(1, len(re.findall("[^\0-\x7f]", text)))
+
+
+def _is_common_chinese(character: str) -> bool:
+    return bool(character.encode("gb2312", "ignore")) or b"" < character.encode("big5", "ignore") <= LAST_COMMON_IN_BIG5

@@ -12,11 +12,28 @@ from torch import Tensor
 from .cache import KVCache, WindowCache
 
 
-class View(Protocol):
-    positions: Tensor  # [batch or 1, positions]
-
+class Attending(Protocol):
     def attend(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         """Store the keys and values, and return [batch, positions, heads * head_size]."""
+
+
+class View(Attending, Protocol):
+    positions: Tensor  # [batch or 1, positions]
+
+
+class FrameView:
+    """A depth model's few positions, one at a time. They are known to the host, so the keys are simply joined."""
+
+    def __init__(self) -> None:
+        self._seen: dict[int, tuple[Tensor, Tensor]] = {}
+
+    def attend(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        keys, values = keys.transpose(1, 2), values.transpose(1, 2)
+        if layer in self._seen:
+            earlier_keys, earlier_values = self._seen[layer]
+            keys, values = torch.cat([earlier_keys, keys], 2), torch.cat([earlier_values, values], 2)
+        self._seen[layer] = keys, values
+        return attention(queries, keys, values, None)
 
 
 class StepView:
@@ -40,7 +57,7 @@ class StepView:
 
 
 class SpanView:
-    """Positions `start` to `end` of some rows, known to the host: a piece of a prompt, or a depth model's step."""
+    """Positions `start` to `end` of some rows, known to the host: a piece of a prompt."""
 
     def __init__(self, cache: KVCache, start: int, end: int, rows: slice = slice(None), flash: bool = False) -> None:
         self.cache = cache
@@ -77,8 +94,11 @@ def attention(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None
     batch, length, heads, head_size = queries.shape
     group = heads // keys.shape[1]
     # Query heads that share a KV head become more query positions, which beats repeating the cache.
+    if length == 1:
+        mixed = F.scaled_dot_product_attention(queries.reshape(batch, -1, group, head_size), keys, values, bias)
+        return mixed.reshape(batch, 1, -1)
     folded = queries.transpose(1, 2).reshape(batch, heads // group, group * length, head_size)
-    if bias is not None and length > 1 and group > 1:
+    if bias is not None and group > 1:
         bias = bias.repeat(group, 1)
     mixed = F.scaled_dot_product_attention(folded, keys, values, bias)
     return mixed.reshape(batch, heads, length, head_size).transpose(1, 2).flatten(2)

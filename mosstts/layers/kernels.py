@@ -14,7 +14,8 @@ from .linear import Dense, Dequantizing, Linear
 from .placement import Placement
 from .quantized import Int4, Int8, Matrix
 
-USUAL_ROWS = 8  # oneDNN lays weights out for a number of rows; this one is fast for steps and prompts alike
+# oneDNN lays weights out for a number of rows. These were the fastest for steps and prompts alike.
+USUAL_ROWS = {torch.float32: 8, torch.bfloat16: 1}
 AGREEMENT = 0.02
 
 Form = torch.dtype | type[Int8] | type[Int4]
@@ -25,10 +26,14 @@ class Reordered(Linear):
 
     def hold(self, matrix: Tensor) -> None:
         self._dtype = matrix.dtype
-        self._packed = torch.ops.mkldnn._reorder_linear_weight(matrix.contiguous(), USUAL_ROWS)
+        self._packed = torch.ops.mkldnn._reorder_linear_weight(matrix.contiguous(), USUAL_ROWS[matrix.dtype])
 
-    def product(self, rows: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(rows.to(self._dtype), self._packed, None, "none", [], "")
+        self._bias = None if self.bias is None else self.bias.to(matrix.dtype)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(x.to(self._dtype), self._packed, self._bias, "none", [], "").to(
+            x.dtype
+        )
 
 
 class Halved(Linear):
@@ -39,10 +44,10 @@ class Halved(Linear):
     """
 
     def hold(self, matrix: Tensor) -> None:
-        self._packed = torch.ops.quantized.linear_prepack_fp16(matrix.float(), None)
+        self._packed = torch.ops.quantized.linear_prepack_fp16(matrix.float(), self.bias)
 
-    def product(self, rows: Tensor) -> Tensor:
-        return torch.ops.quantized.linear_dynamic_fp16(rows.float(), self._packed)
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.ops.quantized.linear_dynamic_fp16(x, self._packed)
 
 
 class SplitInt8(Linear):

@@ -16,10 +16,17 @@ class Rotation:
     signed_sin: Tensor
     pairing: Pairing
 
+    def each(self) -> list["Rotation"]:
+        """One for each position."""
+        return [
+            Rotation(*pair, self.pairing)
+            for pair in zip(self.cos.split(1, 1), self.signed_sin.split(1, 1), strict=True)
+        ]
+
     def __call__(self, x: Tensor) -> Tensor:
         """Turn [batch, positions, heads, head_size]."""
         halves = self.pairing == "halves"
-        partners = x.unflatten(-1, (2, -1)).flip(-2) if halves else x.unflatten(-1, (-1, 2)).flip(-1)
+        partners = torch.unflatten(x, -1, (2, -1) if halves else (-1, 2)).flip(-2 if halves else -1)
         return torch.addcmul(x * self.cos, partners.flatten(-2), self.signed_sin)
 
 

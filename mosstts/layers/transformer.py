@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .attention import View
+from .attention import Attending, View
 from .cache import CacheShape
 from .fusing import fusible
 from .norm import LayerNorm, RMSNorm
@@ -92,9 +92,9 @@ class Attention(nn.Module):
         self.spec = spec
         self.layer = layer
 
-    def forward(self, x: Tensor, view: View, rotation: Rotation | None) -> Tensor:
+    def forward(self, x: Tensor, view: Attending, rotation: Rotation | None) -> Tensor:
         spec = self.spec
-        heads = self.qkv(x).unflatten(-1, (-1, spec.head_size))
+        heads = torch.unflatten(self.qkv(x), -1, (-1, spec.head_size))
         # Queries and keys stay in one tensor, so that each of their steps is one kernel.
         turned, values = heads.split_with_sizes([spec.heads + spec.kv_heads, spec.kv_heads], 2)
         turned = _normed_and_turned(turned, self.qk_gain, spec.eps, rotation)
@@ -115,7 +115,7 @@ class Block(nn.Module):
         for name, stored in zip(("attention_scale", "mlp_scale"), style.scales or (None, None), strict=True):
             self.register_buffer(name, weights.tensor(stored, width) if stored else None)
 
-    def forward(self, x: Tensor, view: View, rotation: Rotation | None) -> Tensor:
+    def forward(self, x: Tensor, view: Attending, rotation: Rotation | None) -> Tensor:
         x = _add(x, self.attention(self.attention_norm(x), view, rotation), self.attention_scale)
         return _add(x, self.mlp(self.mlp_norm(x)), self.mlp_scale)
 
@@ -135,7 +135,12 @@ class Transformer(nn.Module):
 
     def forward(self, x: Tensor, view: View, on_layer: Callable[[], None] | None = None) -> Tensor:
         """[batch, positions, width] in and out. `on_layer` lets a long pass be cancelled."""
-        rotation = None if self.rotary is None else self.rotary(view.positions, x.dtype)
+        return self.turned(x, view, None if self.rotary is None else self.rotary(view.positions, x.dtype), on_layer)
+
+    def turned(
+        self, x: Tensor, view: Attending, rotation: Rotation | None, on_layer: Callable[[], None] | None = None
+    ) -> Tensor:
+        """For a caller that has the rotation already."""
         for block in self.blocks:
             x = block(x, view, rotation)
             if on_layer is not None:

@@ -1,5 +1,6 @@
 """Whisper as a listener. transformers supplies the network; loading, memory and Cancel are ours."""
 
+import inspect
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -79,14 +80,14 @@ class Whisper:
         placement, control = self.part.placement, self._tokenizer.control_id
         features = self._features(window.samples[0].numpy(), sampling_rate=RATE, return_tensors="pt").input_features
         sound, cache = model.encoder(features.to(placement.device, placement.dtype)).last_hidden_state, None
+        cache_name = "cache" if "cache" in inspect.signature(model.decoder.forward).parameters else "past_key_values"
 
         def logits_after(*ids: int) -> torch.Tensor:
             nonlocal cache
             report()
             tokens = torch.tensor([ids], device=placement.device)
-            output = model.decoder(tokens, encoder_hidden_states=sound, past_key_values=cache, use_cache=True)
-            cache = output.past_key_values
-            return (model.decoder.embed_tokens.weight @ output.last_hidden_state[0, -1]).float().cpu()
+            hidden, cache = model.decoder(tokens, None, sound, use_cache=True, **{cache_name: cache})[:2]
+            return (model.decoder.embed_tokens.weight @ hidden[0, -1]).float().cpu()
 
         logits, opening = logits_after(control("<|startoftranscript|>")), []
         if languages := self._settings.values.get("lang_to_id"):

@@ -16,3 +16,9 @@ def real_checkpoints():
     if not (folder := os.environ.get("MOSSTTS_CHECKPOINTS_DIR")):
         pytest.skip("MOSSTTS_CHECKPOINTS_DIR does not name the real repositories' configs and tokenizers")
     return Path(folder).resolve()
+
+
+def whisper_folder():
+    if not (folder := os.environ.get("MOSSTTS_WHISPER_DIR")):
+        pytest.skip("MOSSTTS_WHISPER_DIR does not name a folder with openai/whisper-base")
+    return Path(folder).resolve()

@@ -1,6 +1,6 @@
 """Turns a saved workflow into an API graph, matching saved values to widgets by position as the frontend does."""
 
-WIDGET_TYPES = ("INT", "FLOAT", "STRING", "BOOLEAN", "COMBO")
+WIDGET_TYPES = ("INT", "FLOAT", "STRING", "BOOLEAN", "COMBO", "COMFY_DYNAMICCOMBO_V3")
 
 
 def to_api_graph(workflow, node_info):

@@ -2,6 +2,7 @@
 
 import gc
 
+import psutil
 import torch
 
 
@@ -51,7 +52,8 @@ class ProbeProcess:
         alive = [type(item).__name__ for item in gc.get_objects() if "mosstts." in str(type(item).__module__)]
         managed = {model.part.name: model.loaded_size() for model in model_management.loaded_models()}
         settings = [torch.backends.cuda.cudnn_sdp_enabled(), str(torch.get_default_dtype()), torch.get_num_threads()]
-        return ({"alive": alive, "managed": managed, "settings": settings, "random": torch.get_rng_state()},)
+        found = {"alive": alive, "managed": managed, "settings": settings, "random": torch.get_rng_state()}
+        return ({**found, "resident": psutil.Process().memory_info().rss},)
 
 
 NODE_CLASS_MAPPINGS = {"ProbeLoad": ProbeLoad, "ProbeSave": ProbeSave, "ProbeProcess": ProbeProcess}

@@ -1,0 +1,45 @@
+"""The example workflows, and what they need to run with Demo."""
+
+import json
+import shutil
+
+import pytest
+
+from mosstts import VoiceLibrary, catalog
+
+from .cases import demo_voice
+from .documents import srt, write_video
+from .paths import DEMO, ROOT, whisper_folder
+
+EXAMPLES = sorted((ROOT / "example_workflows").glob("*.json"))
+every_example = pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+
+
+def read(path):
+    return json.loads(path.read_text("utf-8"))
+
+
+def supply_files(host):
+    """Those that a user would upload or have saved."""
+    inputs = host.base / "input"
+    shutil.copyfile(DEMO / "voices" / "male.wav", inputs / "my_voice.wav")
+    shutil.copyfile(DEMO / "voices" / "female.wav", inputs / "her_voice.wav")
+    (inputs / "chapter.txt").write_text("Hello world, this is a test.\n\nGood morning, how are you today?", "utf-16")
+    (inputs / "film.srt").write_text(srt((1, 2, "Hello world."), (3, 4.5, "Thank you.")))
+    if not (inputs / "film.mp4").exists():
+        write_video(inputs / "film.mp4", 6)
+    VoiceLibrary(host.base / "user" / "moss-tts" / "voices").save(demo_voice("female"), "Narrator")
+
+
+def for_demo(graph, server):
+    """The inputs to change, by node."""
+    changes = {}
+    for key, node in graph.items():
+        if "model_variant" in node["inputs"]:
+            assert catalog.find(node["inputs"]["model_variant"])
+            changes[key] = {"model_variant": catalog.DEMO.label}
+        if node["class_type"] == "MossTTSRemote":
+            changes[key]["url"] = server.url
+        if node["class_type"] == "MossTTSListener":
+            changes[key] = {"local_model_path": str(whisper_folder())}
+    return changes

@@ -1,0 +1,140 @@
+"""The nodes for long work in a real ComfyUI server, and the server under strain."""
+
+import random
+
+import pytest
+from support.comfy_host import Graph, read_wav
+from support.documents import srt, write_epub
+from support.nodes import demo_pipe, eventually, process
+from support.paths import DEMO, MODELS, whisper_folder
+from support.speech import listen, said, sentences, words_of
+
+from mosstts import Audio, catalog
+
+MALE, FEMALE = (read_wav(DEMO / "voices" / f"{name}.wav") for name in ("male", "female"))
+
+
+def audio_of(value):
+    return Audio(value["waveform"][0], value["sample_rate"])
+
+
+def test_six_characters_each_have_their_lines_on_their_track(host):
+    names, graph, cast = ["Ada", "Bruno", "Cleo", "Dmitri", "Esther", "Farid"], Graph(host), {}
+    lines = list(zip(names * 2, sentences(12, seed=4), strict=True))
+    for name, clip in zip(names[:4], [FEMALE, MALE] * 2, strict=True):
+        cast = {"cast": graph.add("MossTTSCast", name=name, voice=graph.add("MossTTSVoice", audio=clip), **cast)}
+    script = "\n".join(f"{name}: {text}" for name, text in lines)
+    key, _ = graph.add("MossTTSScript", moss_pipe=demo_pipe(graph), script=script, **cast)
+    mix, subtitles, tracks = graph.run([key, 0], [key, 1], [key, 3]).values
+
+    assert (
+        said(audio_of(mix)) == words_of(" ".join(text for _, text in lines)) and f"Farid: {lines[-1][1]}" in subtitles
+    )
+    for name, track, voice in zip(names, tracks, ["female", "male", "female", "male", None, None], strict=True):
+        words = listen(audio_of(track))
+        assert [word.text for word in words] == words_of(" ".join(text for who, text in lines if who == name))
+        assert {word.voice for word in words} == {voice or words[0].voice} and track["waveform"].shape == mix[
+            "waveform"
+        ].shape
+
+
+@pytest.mark.parametrize("clip", [MALE, FEMALE], ids=["male", "female"])
+def test_a_dub_of_100_cues_has_each_within_20_ms(host, clip):
+    cues = [(0.5 + 1.737 * n, 2 + 1.737 * n, text) for n, text in enumerate(sentences(100, words=(1, 2)))]
+    graph = Graph(host)
+    result = graph.run(graph.add("MossTTSDub", moss_pipe=demo_pipe(graph), subtitles=srt(*cues), reference_audio=clip))
+    words = iter(listen(audio_of(result.values[0])))
+    for start, _, text in cues:
+        heard = [next(words) for _ in words_of(text)]
+        assert [word.text for word in heard] == words_of(text) and heard[0].start == pytest.approx(start, abs=0.02)
+
+
+def test_a_voice_is_saved_loaded_and_loaded_again_when_it_changes(host):
+    for clip, expected in [(MALE, "male"), (FEMALE, "female")]:
+        graph = Graph(host)
+        graph.run(graph.add("MossTTSSaveVoice", name="Kim", voice=graph.add("MossTTSVoice", audio=clip)))
+        graph = Graph(host)
+        link = graph.add(
+            "MossTTSGenerate", moss_pipe=demo_pipe(graph), text="Yes.", voice=graph.add("MossTTSLoadVoice", name="kim")
+        )
+        assert listen(audio_of(graph.run(link).values[0]))[0].voice == expected
+    assert (host.base / "user/moss-tts/voices/Kim (earlier 1).mossvoice").is_file()
+
+
+def test_a_listener_writes_a_transcript_and_comfyui_manages_it(host):
+    graph = Graph(host)
+    listener = graph.add("MossTTSListener", local_model_path=str(whisper_folder()))
+    assert (
+        "how are you today"
+        in graph.run([graph.add("MossTTSVoice", audio=MALE, listener=listener)[0], 1]).values[0].lower()
+    )
+    host.request("/free", {"unload_models": True})
+    assert eventually(lambda: not process(host)["managed"].get("Whisper"))
+
+
+def test_load_text_reads_only_the_input_folder(host):
+    def load(name, **inputs):
+        graph = Graph(host)
+        return graph.run(graph.add("MossTTSLoadText", file=name, **inputs))
+
+    write_epub(host.base / "input" / "novel.epub", {"a": "<p>One.</p>", "b": "<p>Two.</p>"})
+    assert load("novel.epub", chapters="2").values == ["Two."]
+    (secret := host.base / "secret.txt").write_text("Not for workflows.")
+    (host.base / "input" / "link.txt").symlink_to(secret)
+    for name in ("../secret.txt", "..\\secret.txt", str(secret), "link.txt", "absent.txt", "secret.txt [output]"):
+        assert "input folder has no" in load(name).message
+
+
+def test_a_cancelled_render_resumes(host):
+    text, events = "\n".join(sentences(60, seed=9)), []
+
+    def run(on_progress=None):
+        graph = Graph(host)
+        key, _ = graph.add("MossTTSGenerate", moss_pipe=demo_pipe(graph), text=text)
+        return graph.run([key, 0], [key, 2], on_progress=on_progress)
+
+    def cancel():
+        events.append(len(list(host.base.glob("user/moss-tts/resume/*.segment"))))
+        if events[-1] > events[0] + 5 and events.count(None) == 0:
+            events.append(None)
+            host.request("/interrupt", {})
+
+    assert run(cancel).status == "interrupted"
+    audio, report = run().values
+    assert said(audio_of(audio)) == words_of(text) and "; 0 from an earlier run" not in report
+
+
+def test_200_mixed_requests_leave_memory_flat_and_the_next_run_right(host):
+    chance, held = random.Random(0), []
+    loaders = [
+        {"model_variant": catalog.DEMO.label, "precision": precision} for precision in ("auto", "int8", "bfloat16")
+    ]
+    loaders.append({"local_model_path": str(MODELS / "nano-tiny"), "codec_local_path": str(MODELS / "codec-nano")})
+    jobs = [
+        ("MossTTSGenerate", {"text": "Yes.", "reference_audio": MALE, "max_new_tokens": 20}, {"success"}),
+        ("MossTTSVoiceDesign", {"text": "No.", "instruction": "A man.", "max_new_tokens": 20}, {"success"}),
+        ("MossTTSScript", {"script": "Al: Yes.\nBo: No.", "max_new_tokens": 20}, {"success"}),
+        ("MossTTSGenerate", {"text": "One two three four five six.\n" * 30}, {"interrupted"}),
+        ("MossTTSGenerate", {"text": " "}, {"error"}),
+        ("MossTTSDub", {"subtitles": "1\nbroken\nYes."}, {"error"}),
+    ]
+    for number in range(200):
+        node, inputs, outcomes = chance.choice(jobs)
+        graph, cancels = Graph(host), [lambda: host.request("/interrupt", {})] * ("interrupted" in outcomes)
+        pipe = graph.add("MossTTSModelLoader", **loaders[number // 5 % len(loaders)])
+        link = graph.add(node, moss_pipe=pipe, seed=number, **inputs)
+        result = graph.run(link, on_progress=lambda cancels=cancels: cancels and cancels.pop()())
+        assert result.status in outcomes, result.message
+        if number in (79, 199):
+            host.request("/free", {"free_memory": True})
+            assert eventually(lambda: "CodecEngine" not in process(host)["alive"])
+            held.append(process(host)["resident"])
+    assert held[1] - held[0] < 100e6
+    graph = Graph(host)
+    result = graph.run(
+        graph.add("MossTTSGenerate", moss_pipe=demo_pipe(graph), text="Thank you.", reference_audio=FEMALE)
+    )
+    assert [(word.text, word.voice) for word in listen(audio_of(result.values[0]))] == [
+        ("thank", "female"),
+        ("you", "female"),
+    ]

@@ -1,0 +1,127 @@
+"""Text files in the encodings that people have, Markdown and EPUB."""
+
+import contextlib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.documents import write_epub
+
+from mosstts import InputError, read_text
+from mosstts.documents import epub, markup
+from mosstts.documents.decoding import decode
+from mosstts.documents.files import read_chapters
+
+PAGES = {
+    "nav": "<h1>Guide</h1><p>Unread</p>",
+    "two": "<h1>Two</h1><p>Second<br/>page, 5 m<sup>2</sup>.</p>",
+    "toc": "<h1>Contents</h1><p><a href='a'>One</a></p><p><a href='b'>Two</a></p>",
+    "cover": "<img src='cover.jpg'/>",
+    "the one": "<h1>One</h1><p>It was<a epub:type='noteref' href='#n'>1</a> <i>caf&#233;</i>\n time.<sup>2</sup></p>"
+    "<aside epub:type='footnote'><p>Unread</p></aside><p><ruby>漢<rt>kan</rt></ruby> end<a href='#n'>[3]</a></p>",
+}
+SPINE = ["cover", "nav", "toc", "the one", "two"]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        *(("Héllo “wörld”\n你好", encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")),
+        *(("你好，世界。\n再见。", encoding) for encoding in ("utf-16", "gb18030")),
+        ("I don’t know — “maybe”…", "cp1252"),
+        ("It’s a café.", "cp1252"),
+        ("Größe über alles, schöne Grüße", "cp1252"),
+        ("Été à Noël, ça coûte 5 €", "cp1252"),
+        ("Não há informação", "cp1252"),
+        ("1\n00:00:01,000 --> 00:00:02,000\n我们用Python写程序。", "gb18030"),
+        ("這是一個關於春天的故事，發生在很久以前。", "gb18030"),
+        ("こんにちは、世界。\n今日は良い天気です。", "cp932"),
+    ],
+)
+def test_encodings(text, encoding):
+    assert decode(text.replace("\n", "\r\n").encode(encoding), "a.txt") == text
+
+
+@given(
+    st.text(st.characters(categories=("Lu", "Ll", "Nd", "Po", "Zs"), max_codepoint=0x24F)),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_unicode_comes_back_whole(text, encoding):
+    assert decode(text.encode(encoding), "a.txt") == text
+
+
+@given(st.binary())
+def test_any_bytes_are_read_or_refused(data):
+    with contextlib.suppress(InputError):
+        assert "\0" not in decode(data, "a.txt")
+
+
+def test_what_cannot_be_told_names_the_cause_and_the_line():
+    russian = "Hi\nПривет, как дела у тебя сегодня?".encode("cp1251")
+    with pytest.raises(InputError, match=r"a.txt is not UTF-8 \(see line 2\).*set encoding"):
+        decode(russian, "a.txt")
+    assert "Привет" in decode(russian, "a.txt", "cp1251")
+    with pytest.raises(InputError, match="line 3: this is not utf-8"):
+        decode(("é" * 30 + "\n\n").encode() + b"\xff", "a.txt")
+
+
+def test_markdown_is_read_without_its_marks(tmp_path):
+    path = tmp_path / "notes.MD"
+    path.write_text(
+        "---\ntitle: x\n---\n# Book\n\n## One\n\nA **bold**[^1] [link](http://a.b) ![pic](p.png)\nand -5.\n\n```\ncode\n```\n\n"
+        "## Two\n\n* a &amp; b\n* c\n\n[^1]: Unread\n"
+    )
+    assert [(c.title, c.text) for c in read_chapters(path)] == [
+        ("Book", "Book"),
+        ("One", "One\n\nA bold link and -5."),
+        ("Two", "Two\n\na & b\n\nc"),
+    ]
+
+
+def test_chapters_of_a_plain_text(tmp_path):
+    (path := tmp_path / "a.txt").write_text(
+        "Preface.\n\nChapter 1: Rain\nWet.\n\nCHAPTER II\nChapter and verse.\n\n第三章 雪\n冷。", "utf-8"
+    )
+    assert [chapter.title for chapter in read_chapters(path)] == ["a", "Chapter 1: Rain", "CHAPTER II", "第三章 雪"]
+    assert [chapter.number for chapter in read_chapters(path, " 3 - , 1")] == [1, 3, 4]
+    with pytest.raises(InputError, match=r"chapters: '5' is not among 1-4.*2. Chapter 1: Rain"):
+        read_chapters(path, "5")
+
+
+def test_an_epub_is_read_in_spine_order_without_contents_and_notes(tmp_path):
+    path = write_epub(tmp_path / "book.epub", PAGES, SPINE)
+    assert read_text(path) == "One\n\nIt was café time.\n\n漢 end\n\nTwo\n\nSecond page, 5 m2."
+    assert [chapter.title for chapter in read_chapters(path, "2")] == ["Two"]
+
+
+def test_an_epub_that_is_locked_or_too_large_is_refused(tmp_path, monkeypatch):
+    locked = write_epub(tmp_path / "a.epub", PAGES, encryption='<e><CipherReference URI="OPS/text/two.xhtml"/></e>')
+    with pytest.raises(InputError, match="DRM"):
+        read_text(locked)
+    monkeypatch.setattr(epub, "MOST_UNPACKED_BYTES", 2_000_000)
+    with pytest.raises(InputError, match="unpacks to over 2 MB"):
+        read_text(write_epub(tmp_path / "b.epub", {"one": "a " * 600_000}, ["one", "one"]))
+
+
+@given(st.data())
+def test_a_damaged_epub_is_read_or_refused(tmp_path_factory, data):
+    path = write_epub(tmp_path_factory.getbasetemp() / "damaged.epub", PAGES, SPINE)
+    whole = path.read_bytes()
+    place = data.draw(st.integers(0, len(whole)))
+    path.write_bytes(whole[:place] + data.draw(st.binary(min_size=2, max_size=2)) + whole[place + 2 :])
+    with contextlib.suppress(InputError):
+        assert "Second page" in read_text(path)
+
+
+@given(
+    st.lists(
+        st.sampled_from(
+            ["<p>", "</p>", "<i>", "</i>", "<h2>", "</div>", "<br/>", "<b", ">", "word ", "&amp;", "<!-- x -->"]
+        )
+    )
+)
+def test_tag_soup_gives_tidy_paragraphs(pieces):
+    found = markup.paragraphs("".join(pieces))
+    assert all(paragraph.text == " ".join(paragraph.text.split()) != "" for paragraph in found)
+    if "<b" not in pieces:
+        assert " ".join(paragraph.text for paragraph in found).count("word") == pieces.count("word ")

@@ -1,0 +1,68 @@
+"""Every example workflow through ComfyUI's API, with Demo."""
+
+import av
+import pytest
+from support import examples
+from support.speech import listen
+from support.speech_server import SpeechServer
+from support.workflows import to_api_graph
+
+from mosstts import read_audio
+
+# What Demo says, and a letter for the voice of each word: f, m, or a and b where the seed decides.
+EXPECTED = {
+    "Demo (no download)": ("hello world this is a test one two three thank you", "a" * 11),
+    "Text to Speech": ("good morning how are you today this is a voice test", "a" * 11),
+    "Voice Cloning": ("hello again this is a test how are you today", "m" * 10),
+    "Voice Design": ("good morning this is the voice today thank you", "f" * 9),
+    "Dialogue": (
+        "good morning how are you today good thank you is this a test yes this is a test",
+        "a" * 6 + "b" * 7 + "a" * 5,
+    ),
+    "Sound Effect": ("", ""),
+    "Design, Save and Reuse a Voice": ("hello again this is the voice today", "f" * 7),
+    "Audiobook": ("hello world this is a test good morning how are you today", "f" * 12),
+    "Script": ("this is a test good morning how are you today good thank you", "f" * 10 + "m" * 3),
+    "Dubbing": ("hello world thank you", "m" * 4),
+    "Remote Server": ("hello again this is a test how are you today", "m" * 10),
+}
+
+
+def test_every_node_has_an_example_and_every_example_a_picture_and_a_note(host):
+    assert {path.stem for path in examples.EXAMPLES} == set(host.request("/workflow_templates")["comfyui-moss-tts"])
+    used = set()
+    for path in examples.EXAMPLES:
+        kinds = {node["type"] for node in examples.read(path)["nodes"]}
+        assert "MarkdownNote" in kinds and path.with_suffix(".jpg").is_file()
+        used |= kinds
+    assert used >= {name for name in host.node_info if name.startswith("MossTTS")}
+
+
+@examples.every_example
+def test_example(host, demo, path):
+    examples.supply_files(host)
+    graph = to_api_graph(examples.read(path), host.node_info)
+    with SpeechServer("sglang-omni", demo) as server:
+        for key, values in examples.for_demo(graph, server).items():
+            graph[key]["inputs"] |= values
+        for node in graph.values():  # so that no output comes from ComfyUI's cache
+            node["inputs"] |= {"seed": 1} if "seed" in node["inputs"] else {}
+        result = host.queue(graph, None, 120)
+    assert (result.status, result.message) == ("success", "")
+    # Demo's clips are shorter than a real model needs, and it names the examples' other words.
+    assert [
+        w for w in result.warnings if not any(part in w for part in ("s of speech", "skips", "another voice"))
+    ] == []
+
+    saved = next(file for shown in result.shown for file in (*shown.get("audio", ()), *shown.get("images", ())))
+    file = host.base / saved["type"] / saved["subfolder"] / saved["filename"]
+    audio, (text, voices) = read_audio(file), EXPECTED[path.stem.removeprefix("MOSS-TTS ")]
+    words = listen(audio)
+    assert " ".join(word.text for word in words) == text
+    assert "".join("ab"[word.voice != words[0].voice] if "a" in voices else word.voice[0] for word in words) == voices
+    if "Sound" in path.stem:
+        assert audio.seconds == 5 and audio.samples.std() > 0.005
+    if "Dubbing" in path.stem:
+        assert [words[0].start, words[2].start, audio.seconds] == pytest.approx([1, 3, 6], abs=0.06)
+        with av.open(str(file)) as video:
+            assert video.streams.video[0].frames == 48

@@ -1,0 +1,76 @@
+"""Comparing words, and a real Whisper."""
+
+import sys
+
+import pytest
+import torch
+from support.cases import demo_voice
+from support.paths import DEMO, whisper_folder
+from support.speech import Meddled
+
+import mosstts
+from mosstts import Audio, CheckpointError, InputError, Request
+from mosstts.cli import main
+from mosstts.listening.matching import wrongness
+
+PHRASES = ["Hello world, this is a test.", "Good morning, how are you today?", "Five six seven eight.", "Thank you."]
+
+
+@pytest.fixture(scope="module")
+def whisper():
+    return mosstts.load_listener(whisper_folder(), device="cpu")
+
+
+@pytest.mark.parametrize(
+    ("meant", "heard", "language", "passes"),
+    [
+        ("Seven, EIGHT!", "7 8", "en", True),
+        ("one two three four", "1234", "en", True),
+        ("In nineteen eighty-four, the third", "in 1984 the 3rd", "en", True),
+        ("It costs 1,200 dollars, or 5 percent.", "It costs $1200 or five%", "en", True),
+        ("Vingt et un élèves", "21 eleves", "fr", True),
+        ("他有二十五本书", "她有25本書", "zh", True),
+        ("Say /həloʊ/ now [laugh]", "Say hello now", "en", True),
+        ("five six seven", "5 6 8", "en", False),
+        ("Good morning, how are you?", "Good morning.", "en", False),
+        ("今天天气很好", "我们明天出发", "zh", False),
+        ("so it went on " * 20 + "but this phrase was skipped", "so it went on " * 20, "en", False),
+        ("Hello.", "", "en", False),
+    ],
+)
+def test_only_the_words_count(meant, heard, language, passes):
+    assert (wrongness(meant, heard, language) == 0) == passes
+
+
+@pytest.mark.parametrize("voice", ["male", "female"])
+def test_whisper_passes_good_takes(demo, whisper, voice):
+    result = mosstts.render(demo, Request("\n".join(PHRASES), voices=(demo_voice(voice),)), listener=whisper)
+    assert result.warnings == () and "0 retries" in result.report
+
+
+def test_whisper_catches_a_wrong_take(demo, whisper):
+    (wrong,) = demo.generate([Request(PHRASES[0], voices=(demo_voice("male"),))])
+    (warning,) = mosstts.render(Meddled(demo, lambda *_: wrong), Request(PHRASES[1]), listener=whisper).warnings
+    assert "has wrong words" in warning and "this is a test" in warning.lower()
+
+
+def test_whisper_hears_beyond_its_30_seconds_and_can_be_cancelled(whisper):
+    first, last = (demo_voice(name).audio.samples for name in ("female", "male"))
+    audio = Audio(torch.cat([first, torch.zeros(1, 26 * 24000), last], 1), 24000)
+    heard = whisper.hear(audio)
+    assert heard.language == "en" and "hello world" in heard.text.lower() and "today" in heard.text
+    with pytest.raises(ZeroDivisionError):
+        whisper.hear(audio, None, lambda _: 1 / 0)
+
+
+def test_verify_scores_speech_and_a_clone(capsys):
+    assert main(["verify", "demo", "--device", "cpu", "--listener", str(whisper_folder())]) == 0
+    assert capsys.readouterr().out.count("\nok ") == 4
+
+
+def test_a_wrong_listener_is_named(monkeypatch):
+    with pytest.raises(CheckpointError, match="does not hold a Whisper model"):
+        mosstts.load_listener(DEMO / "model")
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    with pytest.raises(InputError, match="pip install transformers"):
+        mosstts.load_listener("base")

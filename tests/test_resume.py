@@ -1,0 +1,141 @@
+"""Stopped renders go on, edits stay local, and damaged data is redone."""
+
+import errno
+import os
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import replace
+
+import pytest
+import torch
+from support.cases import demo_voice
+from support.paths import ROOT
+from support.speech import Meddled, said, sentences, words_of
+
+import mosstts
+from mosstts import Audio, Request, Sampling, Voice
+from mosstts.cli import main
+from mosstts.longform.resume import ResumeStore
+
+TEXTS = sentences(6, seed=1, words=(3, 4))
+REQUEST = Request("\n\n".join(TEXTS), voices=(demo_voice("female"),))
+SAMPLE_REQUEST = Request(
+    "Yes.",
+    voices=(Voice(Audio(torch.ones(1, 4) / 2, 24000), "No."),),
+    sampling=Sampling(1.7, 0.8, 25),
+    seed=7,
+    verbatim=True,
+)
+
+
+@pytest.fixture
+def render(demo, tmp_path):
+    """Gives the result and the texts that had to be generated."""
+
+    def run(request=REQUEST, change=None, **options):
+        engine = Meddled(demo, change)
+        result = mosstts.render(engine, request, resume=tmp_path / "resume", **options)
+        return result, [request.text for request in engine.requests]
+
+    return run
+
+
+def pieces(result):
+    return [result.audio.samples[0, round(cue.start * 24000) : round(cue.end * 24000)].tolist() for cue in result.cues]
+
+
+def test_after_cancel_only_what_is_missing_is_redone_and_the_audio_is_the_same(demo, render):
+    def cancel(request, take, _):
+        if request.text == TEXTS[4]:
+            raise KeyboardInterrupt
+        return take
+
+    with pytest.raises(KeyboardInterrupt):
+        render(change=cancel)
+    result, generated = render()
+    assert generated == TEXTS[4:] and "4 from an earlier run" in result.report
+    assert torch.equal(result.audio.samples, mosstts.render(demo, REQUEST).audio.samples)
+
+
+def test_a_killed_render_resumes(tmp_path, capsys, monkeypatch):
+    (tmp_path / "book.txt").write_text("\n\n".join(sentences(40)))
+    arguments = ["say", "--file", str(tmp_path / "book.txt"), "--model", "demo", "--device", "cpu", "-o"]
+    output, whole = tmp_path / "out.wav", tmp_path / "whole.wav"
+    output.write_bytes(b"an earlier result")
+    process = subprocess.Popen([sys.executable, ROOT / "mosstts" / "run", *arguments, output])
+    while process.poll() is None and len(list(tmp_path.glob("resume/*.segment"))) < 12:
+        time.sleep(0.01)
+    process.kill()
+    assert process.wait() != 0 and output.read_bytes() == b"an earlier result"
+
+    kept = len(list(tmp_path.glob("resume/*.segment")))
+    assert main([*arguments, str(output)]) == 0
+    assert f"{kept} from an earlier run" in capsys.readouterr().err
+    assert main([*arguments, str(whole), "--no-resume"]) == 0
+    assert output.read_bytes() == whole.read_bytes() and not list(tmp_path.glob("*.part"))
+
+
+def test_editing_a_paragraph_leaves_the_others_as_they_were(render):
+    before, _ = render()
+    after, generated = render(replace(REQUEST, text="\n\n".join(["Hello again.", *TEXTS[:2], "No.", *TEXTS[3:]])))
+    assert generated == ["Hello again.", "No."]
+    assert pieces(after)[1:3] + pieces(after)[4:] == pieces(before)[:2] + pieces(before)[3:]
+
+
+def test_all_that_shapes_a_take_is_in_its_key(render, demo):
+    render()
+    assert render(loudness=-30, head_handle=1)[1] == []
+    for change in ({"seed": 1}, {"voices": (demo_voice("male"),)}, {"language": "en"}, {"sampling": Sampling(1, 1, 9)}):
+        assert render(replace(REQUEST, **change))[1] == TEXTS
+    others = [
+        mosstts.load("demo", device="cpu", **options) for options in ({"precision": "int8"}, {"kv_cache": "int8"})
+    ]
+    assert len({engine.fingerprint for engine in (demo, *others)}) == 3
+
+
+def test_damaged_data_is_redone(render, tmp_path):
+    expected, _ = render()
+    paths = sorted(tmp_path.glob("resume/*"))
+    data = paths[0].read_bytes()
+    for path, damaged in zip(
+        paths, [data[:-9] + bytes([data[-9] ^ 1]) + data[-8:], b"", data[:200], data], strict=False
+    ):
+        path.write_bytes(damaged)
+    result, generated = render()
+    assert len(generated) == 4 and torch.equal(result.audio.samples, expected.audio.samples)
+
+
+def test_the_oldest_segments_make_room_and_other_files_stay(render, tmp_path, monkeypatch):
+    monkeypatch.setenv("MOSSTTS_RESUME_GB", "0.0008")
+    render()
+    (tmp_path / "resume" / "notes.txt").write_text("mine")
+    for path in tmp_path.glob("resume/*"):
+        os.utime(path, (1, 1))
+    render(replace(REQUEST, seed=1))
+    assert sum(path.stat().st_size for path in tmp_path.glob("resume/*.segment")) <= 800_000
+    assert render(replace(REQUEST, seed=1))[1] == [] and (tmp_path / "resume" / "notes.txt").exists()
+
+
+@pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS])
+def test_a_full_or_read_only_disk_does_not_stop_the_render(render, monkeypatch, tmp_path, code):
+    def fail(_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(os, "fsync", fail)
+    result, _ = render()
+    assert said(result.audio) == words_of(REQUEST.text) and not list(tmp_path.glob("resume/*"))
+    assert len(result.warnings) == 1 and os.strerror(code) in result.warnings[0]
+
+
+def test_a_segment_of_format_1_is_found_and_opens_whole(tmp_path):
+    store = ResumeStore(shutil.copytree(ROOT / "tests/data/formats/resume-v1", tmp_path / "kept"), "sample")
+    finished = store.get(store.key(SAMPLE_REQUEST))
+    assert said(finished.audio) == ["yes"]
+    assert (finished.fault, finished.attempts, finished.steps, finished.warnings) == (
+        "was cut off",
+        3,
+        40,
+        ("A note.",),
+    )
