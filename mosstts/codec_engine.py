@@ -45,7 +45,7 @@ class CodecEngine(LocalEngine):
         self.sample_rate, self.channels = self.codec.spec.sample_rate, self.codec.spec.channels
         self.extra_steps = family.extra_steps
         self.appetite = LARGEST_BATCH.get(self.device.type, 8)
-        self.require_room("The codec's decoder", self.codec.decoder.size, "lower precision")
+        self.require_room("The codec's decoder", self.codec.decoder, "lower precision")
         self._codes: dict[bytes, Tensor] = {}
         self._conformed: WeakKeyDictionary[Audio, Audio] = WeakKeyDictionary()
 
@@ -95,9 +95,9 @@ class CodecEngine(LocalEngine):
                 f"max_new_tokens is {request.max_new_tokens}, and {self.info.label} needs {family.extra_steps + 1} "
                 "for its first 80 ms of audio. Raise it: 12.5 tokens make a second."
             )
-        self.require_room("This take", self.main_part.size + self._cache_bytes([blank]), LESS_MEMORY)
+        self.require_room("This take", self.main_part, LESS_MEMORY, self._cache_bytes([blank]))
         if request.prefix or any(request.voices):
-            self.require_room("The codec's encoder", self.codec.encoder.size, "leave out the reference")
+            self.require_room("The codec's encoder", self.codec.encoder, "leave out the reference")
         return request, warnings
 
     def encode(self, samples: Tensor, on_progress: OnProgress = ignore_progress) -> Tensor:
@@ -167,7 +167,8 @@ def _open_codec(setup: Setup, family: Family, placement: Placement) -> Codec:
                 "does not fit it. Name its own codec's folder in codec_local_path."
             )
         folder = setup.store.fetch(official.repository, setup.on_progress)
-    codec = Codec.open(folder, decoder_placement(placement, official.gpu_precision if official else "float32"))
+    decoding = decoder_placement(placement, official.gpu_precision if official else "float32")
+    codec = Codec.open(folder, decoding, setup.memory.capacity(placement.device) - WORKING_BYTES)
     if misfit := _misfit(codec.spec, family):
         raise CheckpointError(
             f"codec_local_path: the codec in {folder} {misfit}. Name the model's own codec, or leave it empty to "

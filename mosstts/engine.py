@@ -119,10 +119,11 @@ class LocalEngine(Engine):
         self.memory.make_room(part, WORKING_BYTES + extra_bytes)
         return part.bring(on_progress)
 
-    def require_room(self, what: str, size: int, remedy: str) -> None:
+    def require_room(self, what: str, part: Part, remedy: str, extra_bytes: int = 0) -> None:
         """Before anything loads."""
-        if size + WORKING_BYTES > (capacity := self.memory.capacity(self.device)):
-            raise _too_large(what, size, self.device, capacity, remedy)
+        size, device = part.size + extra_bytes, part.placement.device
+        if size + WORKING_BYTES > (capacity := self.memory.capacity(device)):
+            raise _too_large(what, size, device, capacity, remedy)
 
 
 def _best_fit(setup: Setup, build: Callable[[Weights], nn.Module], tensors: Tensors) -> Part:

@@ -8,7 +8,7 @@ from .catalog import Ability, ModelInfo
 from .checks import TEXT_INPUTS, check
 from .errors import InputError
 from .text.languages import language_name
-from .types import Request, Task, Voice
+from .types import BLANK, Request, Task, Voice
 
 TASK_NAMES: dict[Task, str] = {
     "speech": "plain speech and cloning",
@@ -16,7 +16,6 @@ TASK_NAMES: dict[Task, str] = {
     "sound": "sound effects",
     "dialogue": "dialogue",
 }
-BLANK = Request("")
 # A request's field, the input behind it, the ability that it needs, and what a model without that lacks.
 NEEDS = (
     ("prefix", "prefix_audio", Ability.CONTINUE, "cannot continue a recording"),
@@ -64,6 +63,8 @@ class Fitting:
         for field, name, ability, lack in NEEDS:
             if getattr(self.request, field) != getattr(BLANK, field) and not self.model.can(ability):
                 self._ignore(name, lack, **{field: getattr(BLANK, field)})
+        if self.request.task == "design" and not self.request.instruction:
+            self.request = replace(self.request, task="speech")
         request, model = self.request, self.model
         if request.language and request.language not in model.languages:
             self.warnings.append(f"language: {model.label} was not trained on {request.language}.")

@@ -82,7 +82,7 @@ def decoder_placement(model: Placement, gpu_precision: str) -> Placement:
         dtype = getattr(torch, gpu_precision) if model.rough else torch.float32
         return replace(exact, dtype=dtype, storage=gpu_precision if model.rough else "float16")
     if model.rough:
-        return replace(exact, storage="bfloat16", rough=True)
+        return replace(exact, storage="bfloat16", rough=True, many_rows=True)
     return replace(exact, storage="float16") if model.keeps_halves else exact
 
 
@@ -101,6 +101,9 @@ def holds_int8_cache(placement: Placement) -> bool:
 def computing() -> Iterator[None]:
     """The torch settings of our calls, and of ours alone. cuDNN's attention plans again for every new length."""
     backends = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+    # ComfyUI's --fast turns this on, and the float16 decoder cannot afford it.
+    matmul = torch.backends.cuda.matmul
+    sums_in_float16, matmul.allow_fp16_accumulation = matmul.allow_fp16_accumulation, False
     try:
         with torch.inference_mode(), sdpa_kernel(backends):
             yield
@@ -108,6 +111,8 @@ def computing() -> Iterator[None]:
         if is_out_of_memory(error):
             raise GenerationError.out_of_memory("lower precision") from error
         raise
+    finally:
+        matmul.allow_fp16_accumulation = sums_in_float16
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -35,6 +35,8 @@ class Part(Generic[Module]):
         self.tensor_names: set[str] = set()
         outline = self.outline()
         self.size = sum(tensor.nbytes for tensor in (*outline.buffers(), *outline.parameters()))
+        if placement.device.type == "cuda":  # its int8 kernel adds a scale for every 256 weights of each half
+            self.size += sum(tensor.nbytes // 32 for tensor in outline.buffers() if tensor.dtype == torch.int8)
 
     def outline(self) -> Module:
         """The module without values."""
@@ -68,6 +70,8 @@ class Part(Generic[Module]):
         if module is not None and has_own_memory and psutil.virtual_memory().available > self.size + SPARE_RAM:
             self._module = module.to("cpu")
         del module
+        if self.placement.device.type in ("cuda", "mps"):
+            getattr(torch, self.placement.device.type).empty_cache()
         _return_freed_ram()
 
 
@@ -79,14 +83,18 @@ class Memory:
 
     def capacity(self, device: torch.device) -> int:
         """The bytes that one part could have."""
-        return free_bytes(device) + sum(part.size for part in self._parts if part.in_place)
+        return free_bytes(device) + sum(p.size for p in self._parts if p.in_place and p.placement.device == device)
 
     def make_room(self, part: Part, working_bytes: int) -> None:
         others = [other for other in self._parts if other is not part]
         self._parts = [*others, part]
         needed = working_bytes + (0 if part.in_place else part.size)
         for other in others:
-            if other.in_place and free_bytes(part.placement.device) < needed:
+            if (
+                other.in_place
+                and other.placement.device == part.placement.device
+                and free_bytes(part.placement.device) < needed
+            ):
                 other.evict()
 
 

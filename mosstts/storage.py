@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +13,7 @@ from .errors import InputError
 
 PACK = Path(__file__).absolute().parents[1]
 FOLDER_NAME = "moss-tts"
+RENAME_PAUSES = (0.05, 0.2, 1.0, 4.0)
 
 
 def default_folder(kind: str) -> Path:
@@ -42,10 +44,20 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        move(partial, path)
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def move(source: Path, target: Path) -> None:
+    """Windows refuses while a virus scanner has the new file open."""
+    for pause in RENAME_PAUSES:
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(pause)
+    source.replace(target)
 
 
 def safetensors_metadata(data: bytes) -> dict[str, str]:

@@ -103,6 +103,9 @@ class Request:
         return max(1, math.floor(self.seconds * FRAMES_PER_SECOND))
 
 
+BLANK = Request("")  # every field at its default
+
+
 @dataclass(frozen=True)
 class Take:
     audio: Audio

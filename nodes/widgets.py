@@ -81,8 +81,7 @@ def pipe() -> Inputs:
 
 
 def sampling(defaults: Sampling) -> Inputs:
-    # Fixed, so that a second run goes on where a cancelled one stopped, and an edit changes only its paragraph.
-    seed = integer(0, 0, LARGEST_SEED, "The same graph and seed give the same audio.", control_after_generate="fixed")
+    seed = integer(0, 0, LARGEST_SEED, "The same graph and seed give the same audio.", control_after_generate=True)
     settings = {
         "temperature": number(
             defaults.temperature, 0.0, 5.0, 0.01, "Higher is livelier and less steady. 0 is for tests."

@@ -7,10 +7,10 @@ import av
 import pytest
 from support.documents import srt, write_epub, write_video
 from support.folders import copy, edit_config
-from support.speech import listen
-from support.speech_server import SpeechServer
 from support.hear import heard
 from support.paths import DEMO, ROOT
+from support.speech import listen
+from support.speech_server import SpeechServer
 
 from mosstts import read_audio
 from mosstts.cli import main
@@ -66,7 +66,8 @@ def test_bad_input_gives_one_line_and_status_2(arguments, message, capsys, tmp_p
 def test_the_engine_needs_neither_transformers_nor_torchaudio():
     script = (
         "import sys; import mosstts.cli; assert 'torch' not in sys.modules;"
-        "sys.modules.update(dict.fromkeys(['transformers', 'torchaudio', 'comfy', 'huggingface_hub', 'unicode_rbnf', 'pypinyin']));"
+        "sys.modules.update(dict.fromkeys(['transformers', 'torchaudio', 'comfy', 'huggingface_hub']));"
+        "sys.modules.update(dict.fromkeys(['unicode_rbnf', 'pypinyin', 'markdown_it']));"
         "sys.exit(mosstts.cli.main(['say', 'Hello.', '--model', 'demo']))"
     )
     subprocess.run([sys.executable, "-c", f"import sys; sys.path.append({str(ROOT)!r}); {script}"], check=True)

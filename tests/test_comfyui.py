@@ -2,10 +2,7 @@
 
 import json
 import re
-import shutil
 import subprocess
-import time
-import uuid
 
 import pytest
 import torch
@@ -13,10 +10,10 @@ from support.cases import assert_close, cases, node_inputs, recorded
 from support.comfy_host import Graph, read_wav
 from support.folders import copy, edit_tensors
 from support.hear import heard
-from support.paths import DEMO, MODELS, ROOT
 from support.nodes import demo_pipe, eventually, process
+from support.paths import DEMO, MODELS, ROOT
 
-from mosstts import catalog, read_audio
+from mosstts import catalog
 
 MALE, FEMALE = (read_wav(DEMO / "voices" / f"{name}.wav") for name in ("male", "female"))
 
@@ -171,5 +168,7 @@ def test_every_node_is_described(host):
         assert info["category"] == "audio/MOSS-TTS" and info["description"]
         assert len(info["output_tooltips"]) == len(info["output"]) and all(info["output_tooltips"])
         assert all(
-            options["tooltip"] for group in ("required", "optional") for _, options in info["input"][group].values()
+            options["tooltip"]
+            for group in ("required", "optional")
+            for _, options in info["input"].get(group, {}).values()
         )

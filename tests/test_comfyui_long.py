@@ -43,16 +43,20 @@ def test_a_dub_of_100_cues_has_each_within_20_ms(host, clip):
     cues = [(0.5 + 1.737 * n, 2 + 1.737 * n, text) for n, text in enumerate(sentences(100, words=(1, 2)))]
     graph = Graph(host)
     result = graph.run(graph.add("MossTTSDub", moss_pipe=demo_pipe(graph), subtitles=srt(*cues), reference_audio=clip))
-    words = iter(listen(audio_of(result.values[0])))
-    for start, _, text in cues:
-        heard = [next(words) for _ in words_of(text)]
-        assert [word.text for word in heard] == words_of(text) and heard[0].start == pytest.approx(start, abs=0.02)
+    audio = audio_of(result.values[0])
+    words = listen(audio)
+    for start, end, text in cues:
+        assert [word.text for word in words if start - 0.02 <= word.start < end] == words_of(text)
+        # The word matcher is deaf above 1 kHz, so it would miss the start of "six".
+        nearby = audio.samples[0, round((start - 0.2) * audio.rate) : round(end * audio.rate)].abs()
+        assert int((nearby > 0.01 * nearby.max()).nonzero()[0]) / audio.rate == pytest.approx(0.2, abs=0.02)
 
 
 def test_a_voice_is_saved_loaded_and_loaded_again_when_it_changes(host):
     for clip, expected in [(MALE, "male"), (FEMALE, "female")]:
         graph = Graph(host)
-        graph.run(graph.add("MossTTSSaveVoice", name="Kim", voice=graph.add("MossTTSVoice", audio=clip)))
+        graph.add("MossTTSSaveVoice", name="Kim", voice=graph.add("MossTTSVoice", audio=clip))
+        assert graph.run().status == "success"
         graph = Graph(host)
         link = graph.add(
             "MossTTSGenerate", moss_pipe=demo_pipe(graph), text="Yes.", voice=graph.add("MossTTSLoadVoice", name="kim")

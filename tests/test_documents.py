@@ -68,12 +68,13 @@ def test_what_cannot_be_told_names_the_cause_and_the_line():
 def test_markdown_is_read_without_its_marks(tmp_path):
     path = tmp_path / "notes.MD"
     path.write_text(
-        "---\ntitle: x\n---\n# Book\n\n## One\n\nA **bold**[^1] [link](http://a.b) ![pic](p.png)\nand -5.\n\n```\ncode\n```\n\n"
+        "---\ntitle: x\n---\n# Book\n\n## One\n\nA **bold**[^1] [link](http://a.b) ![pic](p.png)\n"
+        "and -5.\n\n```\ncode\n```\n\n"
         "## Two\n\n* a &amp; b\n* c\n\n[^1]: Unread\n"
     )
     assert [(c.title, c.text) for c in read_chapters(path)] == [
         ("Book", "Book"),
-        ("One", "One\n\nA bold link and -5."),
+        ("One", "One\n\nA bold link\nand -5."),
         ("Two", "Two\n\na & b\n\nc"),
     ]
 
@@ -90,8 +91,14 @@ def test_chapters_of_a_plain_text(tmp_path):
 
 def test_an_epub_is_read_in_spine_order_without_contents_and_notes(tmp_path):
     path = write_epub(tmp_path / "book.epub", PAGES, SPINE)
-    assert read_text(path) == "One\n\nIt was café time.\n\n漢 end\n\nTwo\n\nSecond page, 5 m2."
+    assert read_text(path) == "One\n\nIt was café time.\n\n漢 end\n\nTwo\n\nSecond\npage, 5 m²."
     assert [chapter.title for chapter in read_chapters(path, "2")] == ["Two"]
+
+
+def test_chapters_within_one_file_and_text_that_only_looks_unread(tmp_path):
+    body = "<h2>Chapter 1 The Boy</h2><pre>Verse</pre><h2>CHAPTER II.</h2><p class='pagebreak has-footnotes'>Kept</p>"
+    chapters = read_chapters(write_epub(tmp_path / "book.epub", {"all": body}))
+    assert [chapter.text for chapter in chapters] == ["Chapter 1 The Boy\n\nVerse", "CHAPTER II.\n\nKept"]
 
 
 def test_an_epub_that_is_locked_or_too_large_is_refused(tmp_path, monkeypatch):
@@ -110,7 +117,7 @@ def test_a_damaged_epub_is_read_or_refused(tmp_path_factory, data):
     place = data.draw(st.integers(0, len(whole)))
     path.write_bytes(whole[:place] + data.draw(st.binary(min_size=2, max_size=2)) + whole[place + 2 :])
     with contextlib.suppress(InputError):
-        assert "Second page" in read_text(path)
+        assert "Second\npage" in read_text(path)
 
 
 @given(
@@ -122,6 +129,6 @@ def test_a_damaged_epub_is_read_or_refused(tmp_path_factory, data):
 )
 def test_tag_soup_gives_tidy_paragraphs(pieces):
     found = markup.paragraphs("".join(pieces))
-    assert all(paragraph.text == " ".join(paragraph.text.split()) != "" for paragraph in found)
+    assert all(line == " ".join(line.split()) != "" for paragraph in found for line in paragraph.text.split("\n"))
     if "<b" not in pieces:
         assert " ".join(paragraph.text for paragraph in found).count("word") == pieces.count("word ")

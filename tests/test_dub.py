@@ -60,7 +60,7 @@ def test_the_model_is_asked_for_the_slots_length_within_reason(demo):
 
 
 def test_named_speakers_get_their_cast_voices(demo):
-    result = dub(demo, (0, 1, "ANN: Yes."), (2, 3, "No."), (4, 5, "Zed: Stop."), cast={"Ann": demo_voice("male")})
+    result = dub(demo, (0, 1, "ANN: Yes."), (2, 3, "No."), (4, 5, "ZED: Stop."), cast={"Ann": demo_voice("male")})
     assert [(word.text, word.voice) for word in listen(result.audio)] == [
         ("yes", "male"),
         ("no", "female"),

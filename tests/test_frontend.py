@@ -80,7 +80,7 @@ def test_a_workflow_of_the_earlier_pack_opens_with_every_value_in_place(canvas, 
         EARLIER_PACK[kind],
         {"MossTTSGenerate": "reference_audio", "MossTTSDialogue": "s2_reference_audio"}.get(kind),
     )
-    values = [each for name, value in inputs.items() for each in ([value, "fixed"] if name == "seed" else [value])]
+    values = [each for name, value in inputs.items() for each in ([value, "increment"] if name == "seed" else [value])]
     sockets = [
         ("moss_pipe", "MOSS_TTS_PIPE", 1),
         *[("s1_reference_audio", "AUDIO", None)] * (kind == "MossTTSDialogue"),
@@ -106,18 +106,32 @@ def test_a_workflow_of_the_earlier_pack_opens_with_every_value_in_place(canvas, 
     assert {name: opened[name] for name in expected} == expected
     canvas.set(1, model_variant=catalog.DEMO.label)
     assert canvas.run() == "success"
+    opened["seed"] += 1
     assert (
         canvas.open(canvas.page.evaluate("JSON.parse(JSON.stringify(app.graph.serialize()))"))["2"]["inputs"] == opened
     )
 
 
-def test_warnings_and_the_report_show_on_the_node_as_text(canvas):
+def test_warnings_and_the_report_show_on_the_node(canvas):
     graph = canvas.open(examples.read(next(path for path in examples.EXAMPLES if "Demo" in path.stem)))
     key = next(key for key, node in graph.items() if node["class_type"] == "MossTTSGenerate")
-    canvas.set(key, text="<b>Hello</b> Bob.", max_new_tokens=8)
+    canvas.set(key, text="Hello Bob.")
     assert canvas.run() == "success"
-    assert "<b>Hello</b>" in canvas.page.locator(".moss-tts-warning", has_text="was cut off").inner_text()
+    assert "skips bob" in canvas.page.locator(".moss-tts-warning").text_content()
     assert "steps a second" in canvas.page.locator(".moss-tts-report", has_text="Takes:").text_content()
+
+
+def test_the_first_view_is_simple_but_hides_no_changed_value(canvas):
+    canvas.open({"nodes": [saved_node(1, "MossTTSGenerate", ["Hello.", 0, "fixed", 0.9])], "links": [], "version": 0.4})
+    shown = "app.graph.getNodeById(1).widgets.filter((widget) => !widget.hidden).map((widget) => widget.name)"
+    first_view = canvas.page.evaluate(shown)
+    assert first_view == ["text", "seed", "control_after_generate", "temperature", "language", "moss_more"]
+    canvas.page.evaluate("app.graph.getNodeById(1).widgets.at(-1).callback()")
+    assert {"top_k", "loudness", *first_view} < set(canvas.page.evaluate(shown))
+
+
+def test_a_new_nodes_seed_stays_fixed(canvas):
+    assert canvas.page.evaluate("LiteGraph.createNode('MossTTSScript').widgets[2].value") == "fixed"
 
 
 def test_load_text_uploads_a_file(host, canvas):

@@ -9,7 +9,7 @@ from support.folders import copy, edit_config, edit_tensors
 from support.paths import DEMO, MODELS
 
 import mosstts
-from mosstts import CheckpointError, InputError, Request, catalog, parts
+from mosstts import CheckpointError, Request, catalog
 from mosstts.checkpoints.store import Store
 from mosstts.identify import identify
 

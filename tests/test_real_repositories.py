@@ -10,18 +10,22 @@ from support.paths import CONFORMANCE, real_checkpoints
 
 import mosstts
 from mosstts import Request, catalog, hardware
+from mosstts.checkpoints.tensors import Pickled, Stored
 from mosstts.decode import loop
 from mosstts.engine import WORKING_BYTES
-from mosstts.checkpoints.tensors import Pickled, Stored
 from mosstts.parts import Memory
 
 OFFICIAL = [model for model in catalog.MODELS if model.repository]
 every_model = pytest.mark.parametrize("model", OFFICIAL, ids=lambda model: model.name)
 
 
-class Boundless(Memory):
+class Card(Memory):
+    def __init__(self, gib=1000):
+        super().__init__()
+        self.gib = gib
+
     def capacity(self, device):
-        return 1 << 40
+        return int(self.gib * 2**30)
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +46,7 @@ def repository(tmp_path_factory):
 def open_real(repository):
     def open_(model, **options):
         codec = model.codec and repository(model.codec.repository)[0]
-        return mosstts.load(repository(model.repository)[0], codec=codec, device="cpu", memory=Boundless(), **options)
+        return mosstts.load(repository(model.repository)[0], codec=codec, device="cpu", memory=Card(), **options)
 
     return open_
 
@@ -153,18 +157,12 @@ def on_a_card(repository, monkeypatch):
 
 @every_model
 def test_the_catalogue_has_the_true_sizes(model, on_a_card):
-    sizes = [
-        on_a_card(model, Boundless(), precision=precision).main_part.size for precision in ("bfloat16", "int8", "int4")
-    ]
+    sizes = [on_a_card(model, Card(), precision=precision).main_part.size for precision in ("bfloat16", "int8", "int4")]
     assert [size / 2**30 for size in sizes] == pytest.approx(model.weights_gib, abs=0.051)
 
 
 def test_the_8b_needs_under_6_5_gib_at_every_stage_of_a_30_s_clone(on_a_card):
-    class Card(Memory):
-        def capacity(self, device):
-            return int(6.5 * 2**30)
-
-    engine = on_a_card(catalog.TTS_V15, Card())
+    engine = on_a_card(catalog.TTS_V15, Card(6.5))
     voice = mosstts.Voice(mosstts.Audio(demo_voice("male").audio.samples.repeat(1, 7), 24000))
     job = job_of(
         engine, Request("Some words. " * 36, voices=(voice,), frames=375), lambda _: torch.zeros(259, 32).long()
@@ -173,3 +171,8 @@ def test_the_8b_needs_under_6_5_gib_at_every_stage_of_a_30_s_clone(on_a_card):
     stages = [engine.codec.encoder.size, engine.main_part.size + cache, engine.codec.decoder.size]
     assert engine.placement.storage == "int4"
     assert [(size + WORKING_BYTES) / 2**30 for size in stages] == pytest.approx([3.8, 5.6, 2.2], abs=0.05)
+
+
+def test_on_a_small_card_the_encoder_runs_on_the_cpu(on_a_card):
+    engine = on_a_card(catalog.LOCAL_V15, Card(4.2))
+    assert (engine.placement.storage, engine.codec.encoder.placement.device.type) == ("int4", "cpu")

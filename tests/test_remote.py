@@ -177,6 +177,12 @@ def test_a_lasting_failure_shows_the_servers_own_message(server, reply, tries, m
     assert len(server.bodies) == tries
 
 
+def test_a_server_that_asks_for_a_long_rest_hands_over_its_work(server):
+    with SpeechServer("sglang-omni", fixed=server.fixed) as other:
+        server.script = [(503, {"Retry-After": "300"}, b"")]
+        assert len(connect(server, other, concurrency=1).generate([HELLO] * 3)) == len(other.spoken) == 3
+
+
 def test_cancel_closes_the_requests(server):
     server.script = ["hang"] * 3
 

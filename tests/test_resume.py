@@ -118,6 +118,12 @@ def test_the_oldest_segments_make_room_and_other_files_stay(render, tmp_path, mo
     assert render(replace(REQUEST, seed=1))[1] == [] and (tmp_path / "resume" / "notes.txt").exists()
 
 
+def test_a_render_that_outgrows_the_cap_keeps_its_start(render, monkeypatch):
+    monkeypatch.setenv("MOSSTTS_RESUME_GB", "0.0003")
+    assert "outgrew" in render()[0].warnings[0]
+    assert 0 < len(again := render()[1]) < len(TEXTS) and again == TEXTS[-len(again) :]
+
+
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS])
 def test_a_full_or_read_only_disk_does_not_stop_the_render(render, monkeypatch, tmp_path, code):
     def fail(_):

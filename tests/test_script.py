@@ -82,6 +82,25 @@ def test_a_likely_slip_is_reported_with_its_line_before_any_take(demo, slip, cas
     assert engine.requests == []
 
 
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        (
+            "[SFX: door slams]\nAl: Hi. [pause: 2s]\n[pause: 1s]",
+            [("Al", "Hi. [pause: 2s]"), ("Narrator", "[pause: 1s]")],
+        ),
+        ("[00:01:23] Al: Hi.\n(laughing) Bo: No.\n12:05 Al: Yes.", [("Al", "Hi."), ("Bo", "No."), ("Al", "Yes.")]),
+        ("Date: May\n[Al] Hi.\n[Bo] Look: no.", [("Date", "May"), ("Al", "Hi."), ("Bo", "Look: no.")]),
+        (
+            "सीता: नमस्ते\nสมศักดิ์: สวัสดี\nインタビュアー：はい",
+            [("सीता", "नमस्ते"), ("สมศักดิ์", "สวัสดี"), ("インタビュアー", "はい")],
+        ),
+    ],
+)
+def test_podcast_scripts_and_other_writing_systems(script, expected):
+    assert read(script) == expected
+
+
 def test_names_that_are_merely_alike_pass():
     names = [
         "Tim",

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mosstts import InputError
+from mosstts.text.languages import expected_frames
 from mosstts.text.split import paragraphs, sentences, split
 from mosstts.text.spoken import Pronunciations, around_pauses, spoken
 
@@ -55,6 +56,11 @@ def test_wrapped_lines_are_one_paragraph_and_a_heading_is_its_own():
         "Next.",
     ]
     assert paragraphs("".join(expected)) == expected
+    assert len(paragraphs(("很" * 30 + "\n") * 3)) == 1 and len(paragraphs(("ก" * 60 + "\n") * 3)) == 3
+
+
+def test_a_pinyin_syllable_takes_as_long_as_a_character():
+    assert expected_frames("ni3 hao3 ma5") == pytest.approx(expected_frames("你好吗"))
 
 
 @pytest.mark.parametrize("as_dialogue", [False, True])

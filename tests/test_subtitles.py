@@ -18,7 +18,8 @@ CUES = st.lists(
     min_size=1,
     unique_by=lambda c: c[0],
 )
-ASS_HEAD = "[Script Info]\nTitle: x\n\n[Events]\nFormat: Layer, Start, End, Style, Name, MarginL, MarginR, MarginV, Effect, Text\n"
+ASS_HEAD = "[Script Info]\nTitle: x\n\n[Events]\n"
+ASS_HEAD += "Format: Layer, Start, End, Style, Name, MarginL, MarginR, MarginV, Effect, Text\n"
 
 
 def as_vtt(text):
@@ -112,8 +113,13 @@ def test_speakers_and_captions():
     ]
 
 
+def test_no_word_is_taken_for_a_name_or_a_song():
+    bodies = ["记住：别开门。", "Problem: no car.", "- ♪ La la\n- Stop!", "Kim: Yes.", "Kim: No.", *["Fine."] * 4]
+    assert [cue.text for cue in read(*bodies)[:5]] == [*bodies[:2], "Stop!", "Yes.", "No."]
+
+
 def test_cues_that_are_one_sentence_are_joined():
-    joined = whole_sentences(read("I met Mr.", "Li, and then...", "...we left.", "Ann: So", "Bob: No.", "Fine."))
+    joined = whole_sentences(read("I met Mr.", "Li, and then...", "...we left.", "ANN: So", "BOB: No.", "Fine."))
     assert [cue.text for cue in joined] == ["I met Mr. Li, and then we left.", "So", "No.", "Fine."]
     assert (joined[0].start, joined[0].end) == (1, 3.9)
     assert len(whole_sentences(read(*["no stops here"] * 6, "or here?"))) == 7

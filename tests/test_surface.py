@@ -19,7 +19,7 @@ from mosstts.longform.options import Options
 PINNED = ROOT / "tests" / "data" / "surface.json"
 # A module may import those of its own line's earlier names and of all lines above.
 LAYERS = """
-    errors types storage subtitles text audio checkpoints catalog identify layers hardware parts
+    errors types storage subtitles checkpoints text audio catalog identify layers hardware parts
     decode codec diffusion checks fitting engine report documents voices listening sound
     families.turn families.rows families.qwen families.family codec_engine families
     loading longform rendering remote calibration diagnostics commands cli run __init__ __main__ utils nodes

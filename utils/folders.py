@@ -11,7 +11,7 @@ from ..mosstts.storage import FOLDER_NAME
 from ..mosstts.voices.library import VoiceLibrary
 
 # Where other packs keep the same models, under ComfyUI's models folder.
-OTHER_PACKS = ("mosstts", "moss_tts", "moss_ttsd", "TTS", "TTS/moss_tts", "TTS/MOSS-TTS", "audio_encoders")
+OTHER_PACKS = ("mosstts", "moss_ttsd", "TTS", "TTS/moss_tts")
 
 
 def register_models_folder() -> None:

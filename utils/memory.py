@@ -54,7 +54,9 @@ class ComfyMemory(Memory):
 
     def capacity(self, device: torch.device) -> int:
         loaded = [model for model in model_management.loaded_models() if model and model.load_device == device]
-        return int(model_management.get_free_memory(device)) + sum(model.loaded_size() for model in loaded)
+        # Without ComfyUI's reserve Windows would spill into shared memory, slowly and with no error.
+        reserve = model_management.extra_reserved_memory() if device.type == "cuda" else 0
+        return int(model_management.get_free_memory(device) - reserve) + sum(model.loaded_size() for model in loaded)
 
     def make_room(self, part: Part, working_bytes: int) -> None:
         device = part.placement.device

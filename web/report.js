@@ -11,7 +11,7 @@ function addPanel(node) {
   panel.style.cssText =
     "overflow:auto;box-sizing:border-box;padding:4px 6px;border-radius:4px;white-space:pre-wrap;user-select:text;" +
     `font:11px/${LINE_HEIGHT}px sans-serif;color:var(--input-text,#ddd);background:var(--comfy-input-bg,#222)`;
-  const height = () => LINE_HEIGHT * Math.min(MOST_LINES, 1 + panel.textContent.length / 45) + 28;
+  const height = () => LINE_HEIGHT * Math.min(MOST_LINES, panel.childElementCount + panel.textContent.length / 60) + 20;
   const widget = node.addDOMWidget(NAME, "div", panel, { serialize: false, getMinHeight: height, getMaxHeight: height });
   widget.serialize = false; // saved values are matched to widgets by position
   return widget;
@@ -27,7 +27,14 @@ function paragraph(text, isWarning) {
   return element;
 }
 
+function dropStatus(node) {
+  const status = node.widgets?.find((widget) => widget.name === "$$node-text-preview");
+  status?.onRemove?.();
+  if (status) node.widgets.splice(node.widgets.indexOf(status), 1);
+}
+
 function show(node, warnings, summary) {
+  dropStatus(node);
   const existing = node.widgets?.find((widget) => widget.name === NAME);
   const heightBefore = node.computeSize()[1];
   (existing ?? addPanel(node)).element.replaceChildren(

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from ..errors import InputError
-from ..storage import writing
+from ..storage import move, writing
 from ..types import Audio
 
 # By suffix: the container and the encoder.
@@ -25,7 +25,7 @@ FORMATS = {
 
 
 def read_audio(path: str | Path) -> Audio:
-    """The first audio stream of any file that FFmpeg knows."""
+    """The first audio stream of any file that FFmpeg knows. Surround sound is mixed down to stereo."""
     try:
         # An open file, because FFmpeg would take a name with a colon for an address.
         with Path(path).open("rb") as file:
@@ -38,11 +38,13 @@ def read_audio(path: str | Path) -> Audio:
 
 
 def decode_audio(file: BinaryIO, container_name: str | None = None) -> Audio | None:
-    to_float = av.AudioResampler(format="fltp")
     try:
         with av.open(file, "r", container_name, metadata_errors="ignore") as container:
-            decoded = container.decode(audio=0) if container.streams.audio else ()
-            frames = [converted for frame in decoded for converted in to_float.resample(frame)]
+            if not container.streams.audio:
+                return None
+            surround = container.streams.audio[0].layout.nb_channels > 2
+            to_float = av.AudioResampler(format="fltp", layout="stereo" if surround else None)
+            frames = [converted for frame in container.decode(audio=0) for converted in to_float.resample(frame)]
     except (av.FFmpegError, ValueError):
         return None
     if not frames:
@@ -90,7 +92,7 @@ class AudioWriter:
                 with writing(self.path):
                     self._container.mux(self._stream.encode(None))
                     self._opened.close()
-                    self._partial.replace(self.path)
+                    move(self._partial, self.path)
         finally:
             with suppress(OSError, av.FFmpegError):
                 self._opened.close()

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-import tempfile
+import uuid
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +19,7 @@ from ..engine import Engine
 from ..errors import InputError
 from ..hardware import computing
 from ..layers.weights import Weights
+from ..storage import move
 from ..types import OnProgress, Progress, ignore_progress
 from .blocks import calibrate
 from .takes import backbone_inputs
@@ -45,10 +46,14 @@ def quantize(
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         _require_space(engine, output.parent)
-        with tempfile.TemporaryDirectory(prefix=f"{output.name}.part", dir=output.parent) as scratch, computing():
-            (folder := Path(scratch) / "model").mkdir()
-            _write(engine, folder, takes, device or engine.device, on_progress)
-            folder.rename(output)
+        (partial := output.with_name(f"{output.name}.{uuid.uuid4().hex[:8]}.part")).mkdir()
+        try:
+            with computing():
+                _write(engine, partial, takes, device or engine.device, on_progress)
+        except BaseException:
+            shutil.rmtree(partial, ignore_errors=True)
+            raise
+        move(partial, output)  # if only this fails, the finished folder stays, and the message names it
     except (OSError, SafetensorError) as error:
         raise InputError(f"{output} cannot be written ({error}). Check the folder and its free space.") from None
 

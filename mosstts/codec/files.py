@@ -1,8 +1,11 @@
 """A codec's folder, opened as two parts."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+
+import torch
 
 from ..checkpoints.config import Config
 from ..checkpoints.tensors import Tensors
@@ -21,7 +24,8 @@ class Codec:
     decoder: Part[Decoder]
 
     @classmethod
-    def open(cls, folder: Path, decoding: Placement) -> "Codec":
+    def open(cls, folder: Path, decoding: Placement, room: float = math.inf) -> "Codec":
+        """An encoder of more than `room` bytes runs on the CPU, which is bearable once for each voice."""
         if not (folder / "config.json").is_file():
             raise CheckpointError(
                 f"codec_local_path: {folder} has no config.json. Name the folder that holds the codec's config.json "
@@ -30,6 +34,9 @@ class Codec:
         spec, tensors = CodecSpec.read(Config.read(folder / "config.json")), Tensors.open(folder / "model.safetensors")
         # Less than float32 changes a reference's codes.
         encoder = Part("codec encoder", partial(Encoder, spec=spec), tensors, decoding.in_float32())
+        if encoder.size > room:
+            on_cpu = replace(encoder.placement, device=torch.device("cpu"))
+            encoder = Part("codec encoder", partial(Encoder, spec=spec), tensors, on_cpu)
         decoder = Part("codec decoder", partial(Decoder, spec=spec), tensors, decoding)
         tensors.require_only(encoder.tensor_names | decoder.tensor_names)
         return cls(spec, tensors, encoder, decoder)

@@ -13,6 +13,7 @@ from ..errors import InputError
 from ..hardware import find_device
 from ..loading import load
 from ..longform.options import Options
+from ..parts import Memory
 from ..storage import default_folder
 from ..text.spoken import Pronunciations
 from ..types import Listener, Request, Sampling, Voice
@@ -22,8 +23,10 @@ from .status import StatusLine
 LOADING_FLAGS = ("variant", "codec", "precision", "kv_cache", "attention", "device")
 
 
-def open_model(name: str, flags: Namespace, status: StatusLine, **instead: Any) -> Engine:
-    return load(name, on_progress=status, **{name: getattr(flags, name) for name in LOADING_FLAGS} | instead)
+def open_model(name: str, flags: Namespace, status: StatusLine) -> Engine:
+    return load(
+        name, memory=_memory(flags), on_progress=status, **{name: getattr(flags, name) for name in LOADING_FLAGS}
+    )
 
 
 def open_engine(flags: Namespace, status: StatusLine, default: catalog.ModelInfo | None = None) -> Engine:
@@ -44,7 +47,9 @@ def open_engine(flags: Namespace, status: StatusLine, default: catalog.ModelInfo
 def open_listener(flags: Namespace, status: StatusLine) -> Listener | None:
     from ..listening.whisper import load_listener
 
-    return load_listener(flags.listener, device=flags.device, on_progress=status) if flags.listener else None
+    if not flags.listener:
+        return None
+    return load_listener(flags.listener, device=flags.device, memory=_memory(flags), on_progress=status)
 
 
 def open_voice(typed: str, transcript: str = "") -> Voice:
@@ -84,3 +89,8 @@ def with_settings(request: Request, flags: Namespace, engine: Engine) -> Request
     return replace(
         request, sampling=sampling, language=flags.language, seed=flags.seed, max_new_tokens=flags.max_new_tokens
     )
+
+
+def _memory(flags: Namespace) -> Memory:
+    """One for the run, so that the model and the listener can make room for each other."""
+    return vars(flags).setdefault("memory", Memory())

@@ -1,7 +1,7 @@
 """The files that a command writes."""
 
 import os
-import re
+import unicodedata
 from argparse import Namespace
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -46,5 +46,7 @@ def make_folder(path: Path) -> None:
 
 def numbered_file(folder: Path, number: int, title: str, suffix: str) -> Path:
     """The number keeps apart titles that come out alike."""
-    words = " ".join(re.sub(r"[^\w\s-]", " ", title).split())[:60].rstrip()
+    words = " ".join("".join(c if unicodedata.category(c)[0] in "LMN" or c == "-" else " " for c in title).split())[
+        :60
+    ].rstrip()
     return folder / f"{f'{number:03} {words}'.rstrip()}{suffix}"

@@ -7,6 +7,7 @@ import sys
 from ..types import Progress
 
 BAR_WIDTH = 20
+NOTABLE_BYTES = 10_000_000
 # The engine's messages use the nodes' names for these.
 FLAGS = {
     "local_model_path": "--model",
@@ -30,8 +31,15 @@ NODE_NAME = re.compile(rf"(?<![\w/\\.-])({'|'.join(FLAGS)})(?![\w/\\-]|\.\w)")
 class StatusLine:
     def __init__(self) -> None:
         self._shown = ""
+        self._announced: set[str] = set()
 
     def __call__(self, progress: Progress) -> None:
+        is_large_download = progress.stage == "downloading" and progress.total > NOTABLE_BYTES
+        if is_large_download and progress.subject not in self._announced:
+            self._announced.add(progress.subject)
+            self.say(
+                f"Downloading {progress.subject}: {progress.total / 1e9:.2f} GB. Ctrl+C stops it; it can go on later."
+            )
         if sys.stderr.isatty():
             bar = "#" * (BAR_WIDTH * progress.done // max(progress.total, 1))
             self._show(f"[{bar:{BAR_WIDTH}}] {progress}"[: shutil.get_terminal_size().columns - 1])

@@ -69,11 +69,27 @@ def _capture_on_cuda(device: torch.device, step: Step) -> Step:
 
 
 def _record(step: Step, stream: "torch.cuda.Stream") -> "torch.cuda.CUDAGraph":
-    graph = torch.cuda.CUDAGraph()
+    """Not through `torch.cuda.graph`, which in older releases runs Python's garbage collector each time."""
+    graph, pool = torch.cuda.CUDAGraph(), torch.cuda.graph_pool_handle()
+    stream.synchronize()
     # ComfyUI's other threads may call CUDA meanwhile.
-    with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+    graph.capture_begin(pool=pool, capture_error_mode="thread_local")
+    try:
         step()
+    finally:
+        try:
+            graph.capture_end()
+        except RuntimeError:
+            _release_allocator(stream, pool)
+            raise
     return graph
+
+
+def _release_allocator(stream: "torch.cuda.Stream", pool: object) -> None:
+    """A broken capture leaves the allocator capturing, and it would then free nothing until a restart."""
+    for name in ("_cuda_endAllocateToPool", "_cuda_endAllocateCurrentStreamToPool"):
+        with contextlib.suppress(AttributeError, RuntimeError):
+            getattr(torch._C, name)(stream.device.index, pool)
 
 
 def _leave_capture_mode(stream: "torch.cuda.Stream") -> None:

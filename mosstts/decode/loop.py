@@ -15,7 +15,7 @@ from .graph import Stepper
 from .network import Network
 from .state import DecodeState, Job
 
-FIRST_CAPACITY = 512
+FIRST_CAPACITY, LARGEST_GROWTH = 512, 1024
 PROMPT_CHUNK = 512
 # A look at the state makes the host wait for the device.
 STEPS_BETWEEN_LOOKS = 8
@@ -130,7 +130,7 @@ def _make_room(state: DecodeState, jobs: Sequence[Job], positions: int, stepper:
 def _capacity(positions: int, jobs: Sequence[Job]) -> int:
     capacity = FIRST_CAPACITY
     while capacity < positions:
-        capacity *= 2
+        capacity += min(capacity, LARGEST_GROWTH)
     most = max(len(job.prompt) + job.max_steps for job in jobs)
     # CUDA's attention kernels copy a mask whose length is not a multiple of 16.
     return min(capacity, most + -most % 16)

@@ -5,6 +5,13 @@ from dataclasses import dataclass
 
 from ..errors import InputError
 
+CHAPTER_HEADING = re.compile(
+    r"^[ \t\u3000]*((?i:chapter|kapitel|chapitre|capítulo|capitolo|глава)[ \t]+"
+    r"(?:[\w-]+(?:[ \t]*[.:—–-].{0,70})?|(?:\d+|[IVXLC]+)[ \t]+[A-Z].{0,60}[^.,\s])"
+    r"|第[\d〇零一二三四五六七八九十百千两]+(?:[章回話话][ \t\u3000:：].{0,40}|[回話话]|章[^。，\n]{0,20}))[ \t]*$",
+    re.MULTILINE,
+)
+
 
 @dataclass(frozen=True)
 class Chapter:

@@ -4,13 +4,14 @@ import posixpath
 import re
 import zipfile
 import zlib
+from itertools import pairwise
 from pathlib import Path
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
 from ..errors import InputError
 from . import markup
-from .chapter import Chapter
+from .chapter import CHAPTER_HEADING, Chapter
 from .decoding import decode
 
 MOST_UNPACKED_BYTES = 100_000_000  # of the text files together; pictures are never unpacked
@@ -55,9 +56,10 @@ class Book:
             ):
                 continue
             found = markup.paragraphs(self._text(path))
-            if found and not _is_contents(found):
-                title = titles.get(path) or next((p.text for p in found[:3] if p.heading), found[0].text[:40])
-                chapters.append(Chapter(len(chapters) + 1, title, "\n\n".join(paragraph.text for paragraph in found)))
+            for part in [] if not found or _is_contents(found) else _at_chapter_headings(found):
+                heading = next((paragraph.text for paragraph in part[:3] if paragraph.heading), part[0].text[:40])
+                title = " ".join(((part is found and titles.get(path)) or heading).split())
+                chapters.append(Chapter(len(chapters) + 1, title, "\n\n".join(paragraph.text for paragraph in part)))
         return chapters
 
     def _titles(self, paths: list[str]) -> dict[str, str]:
@@ -98,6 +100,14 @@ class Book:
 
 def _resolve(source: str, link: str) -> str:
     return posixpath.normpath(posixpath.join(posixpath.dirname(source), unquote(link.partition("#")[0])))
+
+
+def _at_chapter_headings(found: list[markup.Paragraph]) -> list[list[markup.Paragraph]]:
+    """One file of the spine may hold many chapters."""
+    starts = [n for n, paragraph in enumerate(found) if paragraph.heading and CHAPTER_HEADING.match(paragraph.text)]
+    if len(starts) < 2:
+        return [found]
+    return [found[start:end] for start, end in pairwise([0, *starts, len(found)]) if start < end]
 
 
 def _is_contents(found: list[markup.Paragraph]) -> bool:

@@ -6,18 +6,13 @@ from pathlib import Path
 
 from ..errors import InputError, require_package
 from . import markup
-from .chapter import Chapter, choose
+from .chapter import CHAPTER_HEADING, Chapter, choose
 from .decoding import decode
 from .epub import MOST_UNPACKED_BYTES, read_epub
 
 SUBTITLE_SUFFIXES = (".srt", ".vtt", ".ass", ".ssa")
 MARKDOWN_SUFFIXES = (".md", ".markdown")
 SUFFIXES = (".txt", *MARKDOWN_SUFFIXES, ".epub", *SUBTITLE_SUFFIXES)
-CHAPTER_HEADING = re.compile(
-    r"^[ \t\u3000]*((?:chapter|kapitel|chapitre|capítulo|capitolo|глава)[ \t]+[\w-]+(?:[ \t]*[.:—–-].{0,70})?"
-    r"|第[\d〇零一二三四五六七八九十百千两]+[章回話话](?:[ \t\u3000:：].{0,40})?)[ \t]*$",
-    re.IGNORECASE | re.MULTILINE,
-)
 FRONT_MATTER = re.compile(r"\A---[ \t]*\n(?:[\w-]+:.*\n|[ \t-].*\n)*?(?:---|\.\.\.)[ \t]*\n")
 FOOTNOTES = re.compile(r"^\[\^[^\]\s]+\]:.*(?:\n[ \t]+.*)*|\[\^[^\]\s]+\]", re.MULTILINE)
 
@@ -68,9 +63,8 @@ def _plain_parts(text: str) -> list[tuple[str, str]]:
 
 def _markdown_parts(text: str) -> list[tuple[str, str]]:
     """Chapters start at the highest level of heading that occurs more than once."""
-    parser = (
-        require_package("markdown_it", "markdown-it-py").MarkdownIt("commonmark").enable(["table", "strikethrough"])
-    )
+    parser = require_package("markdown_it", "markdown-it-py").MarkdownIt("commonmark", {"breaks": True})
+    parser.enable(["table", "strikethrough"]).disable("code")  # in a book, indented lines are verse
     found = markup.paragraphs(parser.render(FOOTNOTES.sub("", FRONT_MATTER.sub("", text))))
     counts = Counter(paragraph.heading for paragraph in found if paragraph.heading)
     level = min((level for level, count in counts.items() if count > 1), default=min(counts, default=0))

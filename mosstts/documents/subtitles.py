@@ -2,13 +2,14 @@
 
 import html
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from ..errors import InputError
 from ..subtitles import Cue
 from ..text.names import DIRECTION, name_key, split_name
-from ..text.split import UNSPACED, ends_sentence
+from ..text.split import CJK, ends_sentence
 from ..text.spoken import PAUSE, has_words
 
 TIME = r"(?:(\d{1,3}):)?([0-5]?\d):([0-5]?\d)(?:[.,](\d{1,6}))?"
@@ -18,7 +19,7 @@ ASS_EVENTS = re.compile(r"^\s*\[events\]\s*$", re.IGNORECASE | re.MULTILINE)
 ASS_FIELDS = ["layer", "start", "end", "style", "name", "marginl", "marginr", "marginv", "effect", "text"]
 VOICE_TAG = re.compile(r"<v(?:\.[\w.-]+)?\s+([^<>]+)>")
 MARKUP = re.compile(r"<rt>.*?</rt>|</?[a-zA-Z][^<>]*>|<[\d:.]+>|\{[^{}]*\}")
-SONG = re.compile("[♪♫♬][^♪♫♬]*[♪♫♬]?|^\\*[^*]+\\*$", re.MULTILINE)
+SONG = re.compile("[♪♫♬](?:(?!\n[-–—\0])[^♪♫♬])*[♪♫♬]?|^\\*[^*]+\\*$", re.MULTILINE)
 DASH = re.compile(r"[-–—](?![\d-])\s*|>>\s*")
 LATEST_SECONDS = 24 * 3600
 LONGEST_JOINED, WIDEST_GAP = 12.0, 0.6  # seconds
@@ -30,10 +31,12 @@ def read_subtitles(text: str, known_names: Collection[str] = ()) -> list[Cue]:
     """In the order of their times, without markup and sound captions."""
     lines = text.lstrip("\ufeff").splitlines()
     spellings, cues = {name_key(name): name for name in known_names}, []
-    for number, raw in _ass_cues(lines) if ASS_EVENTS.search(text) else _timed_blocks(lines):
+    raws = list(_ass_cues(lines) if ASS_EVENTS.search(text) else _timed_blocks(lines))
+    names = {*spellings, *_speakers([raw for _, raw in raws])}
+    for number, raw in raws:
         if not raw.start <= raw.end <= LATEST_SECONDS:
             raise _broken(number, lines, "ends before it starts" if raw.end < raw.start else "is later than 24 hours")
-        for cue in _turns(raw, spellings):
+        for cue in _turns(raw, names):
             cues.append(replace(cue, speaker=cue.speaker and spellings.setdefault(name_key(cue.speaker), cue.speaker)))
     if not cues:
         raise InputError("subtitles has no cue with words. Give the text of an SRT, VTT or ASS file.")
@@ -115,6 +118,14 @@ def _ass_cues(lines: list[str]) -> Iterator[Raw]:
             yield number, Cue(_seconds(*start.groups()), _seconds(*end.groups()), text, values.get("name", ""))
 
 
+def _speakers(cues: list[Cue]) -> set[str]:
+    """A word before a colon is spoken, unless it is in capitals, comes again, or most cues start so."""
+    lines = (DASH.sub("", line.strip(), count=1) for cue in cues for line in MARKUP.sub("", cue.text).splitlines())
+    found = [name for line in lines if (name := split_name(line, ())[0]) and not name[0].islower()]
+    counts, is_usual = Counter(map(name_key, found)), len(found) > max(1, len(cues) / 2)
+    return {name_key(name) for name in found if name.isupper() or counts[name_key(name)] > 1 or is_usual}
+
+
 def _turns(cue: Cue, known: Collection[str]) -> list[Cue]:
     """A cue with two speakers gives two, which share its time."""
     text = MARKUP.sub("", VOICE_TAG.sub(lambda tag: f"\n\0{tag[1].strip()}\0", cue.text))
@@ -127,7 +138,7 @@ def _turns(cue: Cue, known: Collection[str]) -> list[Cue]:
             turns.append((tagged[1], tagged[2]))
         elif bracketed and name_key(bracketed[0][1:-1]) in known:
             turns.append((bracketed[0][1:-1].strip(), line[bracketed.end() :].lstrip(":： ")))
-        elif (named := split_name(line, known))[0] and (name_key(named[0]) in known or not named[0][0].islower()):
+        elif (named := split_name(line, known))[0] and name_key(named[0]) in known:
             turns.append((named[0], named[1]))
         elif dash or not turns:
             turns.append((cue.speaker, line))
@@ -146,7 +157,7 @@ def _turns(cue: Cue, known: Collection[str]) -> list[Cue]:
 
 
 def _one_line(text: str) -> str:
-    return " ".join(re.sub(f"(?<=[{UNSPACED}])\n(?=[{UNSPACED}])", "", text).split())
+    return " ".join(re.sub(f"(?<=[{CJK}])\n(?=[{CJK}])", "", text).split())
 
 
 def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None) -> float:

@@ -14,8 +14,7 @@ from .linear import Dense, Dequantizing, Linear
 from .placement import Placement
 from .quantized import Int4, Int8, Matrix
 
-# oneDNN lays weights out for a number of rows. These were the fastest for steps and prompts alike.
-USUAL_ROWS = {torch.float32: 8, torch.bfloat16: 1}
+USUAL_ROWS = 8  # oneDNN lays weights out for a number of rows; this one suits steps and prompts alike
 AGREEMENT = 0.02
 
 Form = torch.dtype | type[Int8] | type[Int4]
@@ -26,7 +25,7 @@ class Reordered(Linear):
 
     def hold(self, matrix: Tensor) -> None:
         self._dtype = matrix.dtype
-        self._packed = torch.ops.mkldnn._reorder_linear_weight(matrix.contiguous(), USUAL_ROWS[matrix.dtype])
+        self._packed = torch.ops.mkldnn._reorder_linear_weight(matrix.contiguous(), USUAL_ROWS)
 
         self._bias = None if self.bias is None else self.bias.to(matrix.dtype)
 
@@ -44,10 +43,12 @@ class Halved(Linear):
     """
 
     def hold(self, matrix: Tensor) -> None:
-        self._packed = torch.ops.quantized.linear_prepack_fp16(matrix.float(), self.bias)
+        self._packed = torch.ops.quantized.linear_prepack_fp16(
+            matrix.float(), None if self.bias is None else self.bias.float()
+        )
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.ops.quantized.linear_dynamic_fp16(x, self._packed)
+        return torch.ops.quantized.linear_dynamic_fp16(x.float(), self._packed).to(x.dtype)
 
 
 class SplitInt8(Linear):
@@ -153,7 +154,13 @@ def candidates(form: Form, placement: Placement) -> tuple[type[Linear], ...]:
         return {"cpu": (SplitInt8, PackedInt8), "cuda": (StackedInt8,)}.get(device, (PackedInt8,))
     if device != "cpu":
         return ()
-    return (Reordered,) if form == placement.dtype or (placement.rough and form == torch.bfloat16) else (Halved,)
+    if form == torch.float32:
+        return (Reordered,)
+    if form != placement.dtype and not (placement.rough and form == torch.bfloat16):
+        return (Halved,)
+    # For a step's few rows FBGEMM reads memory a third faster than oneDNN, unless the processor has AMX.
+    has_amx = getattr(torch.cpu, "_is_amx_tile_supported", bool)()
+    return (Reordered,) if placement.many_rows or has_amx else (Halved, Reordered)
 
 
 @functools.cache

@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .quantized import Int4, Int8
+
+OUTPUTS_AT_ONCE = 4096  # bounds the widened copy of a matrix
 
 
 class Linear(nn.Module):
@@ -40,7 +43,10 @@ class Dense(Linear):
         self.register_buffer("weight", matrix)
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.linear(x, self.weight.to(x.dtype), self.bias)
+        return F.linear(x, self.weight, self.bias) if self.weight.dtype == x.dtype else super().forward(x)
+
+    def product(self, rows: Tensor) -> Tensor:
+        return torch.cat([F.linear(rows, piece.to(rows.dtype)) for piece in self.weight.split(OUTPUTS_AT_ONCE)], 1)
 
 
 class Dequantizing(Linear):
@@ -52,4 +58,5 @@ class Dequantizing(Linear):
             self.register_buffer(name, tensor)
 
     def product(self, rows: Tensor) -> Tensor:
-        return F.linear(rows, self.form(*map(self.get_buffer, self.form._fields)).dense(rows.dtype))
+        pieces = zip(*(self.get_buffer(name).split(OUTPUTS_AT_ONCE) for name in self.form._fields), strict=True)
+        return torch.cat([F.linear(rows, self.form(*piece).dense(rows.dtype)) for piece in pieces], 1)

@@ -16,7 +16,7 @@ class Placement:
     int8_cache: bool = False
     keeps_halves: bool = False  # the device computes in float32 from 16-bit weights at no loss, so those stay narrow
     rough: bool = False  # a product may round its input to bfloat16
-    many_rows: bool = False  # products are too large for the GPU kernels that suit single steps
+    many_rows: bool = False  # its products are large ones, which need other kernels than a step's
 
     def in_float32(self) -> "Placement":
         return Placement(self.device, torch.float32, "float32", keeps_halves=self.keeps_halves)

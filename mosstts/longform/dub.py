@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..audio.signal import conform
+from ..audio.silence import FADE_SECONDS
 from ..audio.stretch import faster
 from ..catalog import Ability
 from ..checks import check_length
@@ -66,10 +67,10 @@ def render_dub(
         # Cues that overlap in the file are meant to sound together.
         following = starts[bisect_right(starts, max(cue.start, cue.end - NOTICEABLE)) :][:1]
         if (audio := _fitted(line.audio(), cue, following[0] if following else math.inf, narration)).seconds:
-            mixer.place(conform(audio, mixer.rate, mixer.channels), cue.start)
+            mixer.place(conform(audio, mixer.rate, mixer.channels), max(0.0, cue.start - FADE_SECONDS))
             mixer.timeline.cues.append(replace(cue, end=cue.start + audio.seconds))
     next(takes, None)  # lets the studio finish
-    require_sound(mixer.timeline.cues)
+    require_sound(mixer.timeline.cues, request)
     mixer.finish(mixer.background_seconds or max(cue.end for cue in cues))
     if background is not None and (extra := mixer.timeline.seconds - background.seconds) > NOTICEABLE:
         narration.tally.warn(

@@ -93,7 +93,7 @@ class Narration:
                 report_doubt(self.tally, segment, finished, timeline.seconds)
                 self._place(timeline, plan, segment, audio, on_segment)
                 timeline.wait(CLOSING_PAUSE if segment is plan.segments[-1] and not segment.marked else segment.pause)
-            require_sound(timeline.cues)
+            require_sound(timeline.cues, self.request)
             yield place
         next(takes, None)  # lets the studio finish
 

@@ -19,14 +19,13 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..storage import replacing, safetensors_metadata
-from ..types import Audio, Request, Sampling, Voice
+from ..types import BLANK, Audio, Request, Sampling, Voice
 
 VERSION = 1
 SUFFIX = ".segment"
 DEFAULT_GB = 8.0
 ABANDONED_SECONDS = 3600
 FULL_SCALE = 32767
-BLANK = Request("")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,9 +58,10 @@ class ResumeStore:
         """`maker` describes the engine and the listener."""
         self.folder = folder
         self.failure: str | None = None
-        self._maker = maker
+        self._maker, self._is_full = maker, False
         self._capacity = _capacity()
         self._room = 0.0
+        self._in_use: set[str] = set()  # dropping these would make a long book start again from nothing
         self._digests: WeakKeyDictionary[Audio, str] = WeakKeyDictionary()
 
     def key(self, request: Request) -> str:
@@ -80,6 +80,7 @@ class ResumeStore:
             facts = json.loads(metadata["facts"])
         except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError):
             return None
+        self._in_use.add(key)
         with contextlib.suppress(OSError):
             path.touch()
         return Finished(levels, **{**facts, "warnings": tuple(facts["warnings"])})
@@ -89,15 +90,20 @@ class ResumeStore:
         facts = json.dumps({field.name: getattr(finished, field.name) for field in fields(Finished)[1:]})
         metadata = {"version": str(VERSION), "facts": facts, "sha256": _checksum(key, facts, levels)}
         data = safetensors.torch.save({"levels": levels}, metadata)
-        if len(data) > self._capacity:
+        if len(data) > self._capacity or self._is_full:
             return
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             if len(data) > self._room:
                 self._prune(len(data))
+            if len(data) > self._room:
+                self._is_full = True
+                self.failure = "This render outgrew MOSSTTS_RESUME_GB, so only its first part could be resumed."
+                return
             with replacing(self.folder / f"{key}{SUFFIX}") as file:
                 file.write(data)
             self._room -= len(data)
+            self._in_use.add(key)
         except OSError as error:
             self.failure = f"{self.folder} cannot be written ({error.strerror}), so this render could not be resumed."
 
@@ -108,7 +114,8 @@ class ResumeStore:
         self._room = self._capacity - sum(size for _, size, _ in entries)
         wanted = max(needed, self._capacity / 20) if self._room < needed else 0
         for changed, size, path in entries:
-            if self._room < wanted or (path.suffix != SUFFIX and changed < time.time() - ABANDONED_SECONDS):
+            is_spare = self._room < wanted and path.stem not in self._in_use
+            if is_spare or (path.suffix != SUFFIX and changed < time.time() - ABANDONED_SECONDS):
                 path.unlink(missing_ok=True)
                 self._room += size
 

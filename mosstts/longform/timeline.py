@@ -10,7 +10,7 @@ from ..audio.loudness import levelled
 from ..errors import GenerationError, InputError
 from ..report import Tally
 from ..subtitles import Cue, clock
-from ..types import Audio
+from ..types import Audio, Request
 from .plan import Segment
 from .resume import Finished
 
@@ -67,9 +67,10 @@ def report_doubt(tally: Tally, segment: Segment, finished: Finished, seconds: fl
         tally.warn(f"At {clock(seconds)}, “{words}” {finished.fault}, {tries}. Reword it, or try another seed.")
 
 
-def require_sound(cues: Iterable[Cue]) -> None:
+def require_sound(cues: Iterable[Cue], request: Request) -> None:
     if not any(cue.end > cue.start for cue in cues):
-        raise GenerationError("The model gave no audio. Try another seed, or check the text and the reference.")
+        first = "Raise max_new_tokens, try" if request.max_new_tokens < Request.max_new_tokens else "Try"
+        raise GenerationError(f"The model gave no audio. {first} another seed, or check the text and the reference.")
 
 
 def require_memory(seconds: float, rate: int, channels: int, copies: int = 1) -> None:

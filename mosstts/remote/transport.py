@@ -84,6 +84,9 @@ async def post(
 ) -> Reply:
     """To the least busy server. One that fails rests for a while, which hands its work to the others."""
     failed: list[Server] = []
+    for server in servers:  # a wait that was too long for an earlier run does not hold up this one
+        if min(each.rests_until for each in servers) > time.monotonic() + LONGEST_RETRY_AFTER:
+            server.rests_until = 0.0
     while True:
         now = time.monotonic()
         server = min(servers, key=lambda s: (max(s.rests_until, now), failed.count(s), s.busy))
@@ -95,15 +98,15 @@ async def post(
             reply = await send(server, route, body, most_bytes, session)
         except Passing as failure:
             failed.append(server)
-            if len(failed) > len(PAUSES) + len(servers) - 1 or failure.retry_after > LONGEST_RETRY_AFTER:
-                raise ServerError(
-                    f"{failure} It was tried {len(failed)} times. Check the server and run again."
-                ) from None
             # Requests that were under way together count as one failure.
             if server.rests_until <= now:
                 server.failures += 1
             pause = max(failure.retry_after, PAUSES[min(max(server.failures, 1), len(PAUSES)) - 1])
             server.rests_until = max(server.rests_until, time.monotonic() + pause)
+            none_soon = min(each.rests_until for each in servers) > time.monotonic() + LONGEST_RETRY_AFTER
+            if len(failed) >= len(PAUSES) + len(servers) or none_soon:
+                tried = f"It was tried {len(failed)} times."
+                raise ServerError(f"{failure} {tried} Check the server and run again.") from None
         else:
             server.failures = 0
             return reply

@@ -27,6 +27,7 @@ PACES = (
     (re.compile(r"\d"), 3.5),  # ours: a digit is a word
 )
 OTHER_PACE = 0.867
+PINYIN = re.compile(r"(?<![A-Za-z])[a-zü]{1,6}[1-5](?!\d) ?")
 
 
 def language_name(spelling: str | None) -> str | None:
@@ -40,5 +41,6 @@ def language_name(spelling: str | None) -> str | None:
 
 
 def expected_frames(text: str) -> float:
+    text = PINYIN.sub("字", text)
     extra = sum(len(script.findall(text)) * (pace - OTHER_PACE) for script, pace in PACES)
     return len(text) * OTHER_PACE + extra

@@ -20,7 +20,7 @@ NOT_NAMES = re.compile(
     r"|第.+[章幕场集回]$|(?:注意|例如|比如|标题)$|.+[说道问喊答是]$",
     re.IGNORECASE,
 )
-LONGEST_UNSPACED_NAME = 6
+LONGEST_UNSPACED_NAME = 12  # a Chinese character or a hiragana counts twice
 
 
 def name_key(name: str) -> str:
@@ -34,19 +34,21 @@ def split_name(line: str, known: Container[str]) -> tuple[str | None, str]:
     if match := WITH_COLON.match(line):
         name, words = " ".join(match["name"].strip("_ ").split()), match["words"]
         is_time = name[-1:].isdigit() and words[:1].isdigit()
-        if name_key(name) in known or (looks_like_name(name) and not is_time):
+        in_brackets = (opening := DIRECTION.match(line.lstrip("-*_ "))) and re.search("[:：]", opening[0])
+        if name_key(name) in known or (looks_like_name(name) and not is_time and not in_brackets):
             return name, words.strip()
     return None, line
 
 
 def looks_like_name(name: str) -> bool:
+    name = "".join(character for character in name if not unicodedata.category(character).startswith("M"))
     words = name.split()
     if not 1 <= len(words) <= 4 or not words[0][0].isalpha() or NOT_NAMES.match(name):
         return False
     if not all(map(NAME_WORD.fullmatch, words)) or any(len(word) > 5 and word.endswith(".") for word in words):
         return False
     if re.search(f"[{UNSPACED}]", name):
-        return len(name) <= LONGEST_UNSPACED_NAME
+        return len(name) + len(re.findall("[\u3040-\u309f\u3400-\u9fff]", name)) <= LONGEST_UNSPACED_NAME
     proper = [word for word in words if not word.lstrip("#").isdigit() and word not in PARTICLES]
     return len(proper) == 1 or (len(proper) <= 3 and not any(word[0].islower() for word in proper))
 

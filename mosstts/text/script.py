@@ -13,6 +13,7 @@ from .spoken import PAUSE, has_words
 NARRATOR = "Narrator"
 IN_BRACKETS = re.compile(r"[-*_\s]*[\[【［]\s*(?P<name>[^\[\]【】［］\n]{1,40}?)\s*[\]】］][*_]*(?P<words>.*)")
 SQUARE_DIRECTION = re.compile(r"\[[^\[\]]*\]|【[^【】]*】|［[^［］]*］")
+LEAD_IN = re.compile(rf"(?:{DIRECTION.pattern}|\d\d?:\d\d(?::\d\d)?)\s*")  # a direction or a time before the name
 LONG_NAME = 5  # shorter ones, such as Tim and Tom, often differ by one letter on purpose
 
 
@@ -31,11 +32,13 @@ def read_script(script: str, cast: Collection[str] = (), library: Collection[str
         for piece in re.split(r"(?<=[^*_\s])\s*(?=\[S\d+\])", tidy_tags(line))
     ]
     spellings = {name_key(name): name for name in (NARRATOR, *library, *cast)}
-    with_colon = {name_key(name) for _, row in rows if (name := split_name(row, spellings)[0])}
+    with_colon = [name_key(name) for _, row in rows if (name := split_name(row, spellings)[0])]
     known = {*spellings, *with_colon}
+    bracketed = [match for _, row in rows if (match := IN_BRACKETS.match(row)) and has_words(match["words"])]
+    brackets_name = not with_colon or len(bracketed) > len(with_colon)
     lines, heading = [], None  # a name on a line of its own speaks until the next empty line
     for number, row in rows:
-        name, words = _named(row, known, brackets_name=not with_colon)
+        name, words = _named(row, known, brackets_name)
         if name is not None:
             name = spellings.setdefault(name_key(name), name)
         words = _without_directions(
@@ -51,6 +54,10 @@ def read_script(script: str, cast: Collection[str] = (), library: Collection[str
 
 def _named(row: str, known: set[str], brackets_name: bool) -> tuple[str | None, str]:
     """In a script whose names have colons, an unknown word in brackets is a stage direction."""
+    if (lead_in := LEAD_IN.match(row)) and name_key(lead_in[0].strip(" []【】［］")) not in known:
+        found = split_name(row[lead_in.end() :], known)
+        if found[0] and (name_key(found[0]) in known or not brackets_name or lead_in[0][1].isdigit()):
+            return found[0], f"{lead_in[0] * bool(PAUSE.match(row))} {found[1]}"
     if (found := split_name(row, known))[0] is None and (match := IN_BRACKETS.match(row)) and not PAUSE.match(row):
         name = " ".join(match["name"].split())
         is_new_name = brackets_name and looks_like_name(name) and not name[0].islower()

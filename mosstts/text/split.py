@@ -7,7 +7,8 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 
-UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef"  # scripts without spaces
+CJK, SOUTHEAST_ASIAN = "\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef", "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
+UNSPACED = CJK + SOUTHEAST_ASIAN  # the scripts without spaces between words
 CLOSERS = "\"'”’»›)\\]}）】》」』*_"
 SPACED_STOPS, UNSPACED_STOPS = ".!?…‼⁇⁈⁉؟۔\u037e։።", "。！？｡।॥។။"
 STOP = f"[{SPACED_STOPS}{UNSPACED_STOPS}]"
@@ -16,30 +17,34 @@ SENTENCE_END = re.compile(
 )
 CLAUSE_END = re.compile(rf"[,;:،؛][{CLOSERS}]*\s+|[，、；：][{CLOSERS}]*\s*|[—–]+\s*(?=\D)")
 ENDS_SENTENCE = re.compile(rf"{STOP}[{CLOSERS}\s]*$")
-# A full stop after one of these, or after an initial, does not end a sentence.
-ABBREVIATION = re.compile(
-    r"(?:^|[\s(\"'“])(?:(?i:mr|mrs|ms|dr|prof|st|mt|sr|sra|jr|vs|fig|vol|nr|mme|mlle|hr|fr|bzw|ca|capt|lt|sgt|rev)"
-    r"|[A-HJ-ZА-Я]|(?:[^\W\d]\.)+[^\W\d])\.$"
-)
+# A full stop after one of these does not end a sentence, nor inside a line does one after an initial.
+TITLES = "(?i:mr|mrs|ms|dr|prof|st|mt|sr|sra|jr|vs|fig|vol|nr|mme|mlle|hr|fr|bzw|ca|capt|lt|sgt|rev)"
+TITLE = re.compile(rf"(?:^|[\s(\"'“]){TITLES}\.$")
+ABBREVIATION = re.compile(rf"(?:^|[\s(\"'“])(?:{TITLES}|[A-HJ-ZА-Я]|(?:[^\W\d]\.)+[^\W\d])\.$")
 UNBREAKABLE = re.compile(
     r"\[[^\[\]\n]{1,60}\]|(?<![\w/])/[^/\s][^/\n]{0,200}/(?![\w/])"
 )  # a mark such as [laugh], or IPA
 LEADING_VOWELS = "เแโใไເແໂໃໄ"
-SHORT_LINE = 40
+SHORT_LINE, LONGEST_WRAPPED_LINE = 40, 200  # columns
 
 Size = Callable[[str], float]
 
 
 def paragraphs(text: str) -> list[str]:
     """A line break ends one, unless it is only there because the text was wrapped."""
-    lines, found = text.splitlines(keepends=True), [""]
-    for line, following in pairwise([*lines, ""]):
-        found[-1] += line
-        words, next_words = line.strip(), following.strip()
-        is_heading = len(words) < SHORT_LINE and not next_words[:1].islower() and not CLAUSE_END.match(words[-1:] + " ")
-        if next_words and (not words or ends_sentence(words) or is_heading):
-            found.append("")
-    return [paragraph for paragraph in found if paragraph]
+    lines, ends, place = text.splitlines(keepends=True), [], 0
+    for line, following in pairwise(lines):
+        place += len(line)
+        if following.strip() and not _is_wrapped(line.strip(), following.strip()):
+            ends.append(place)
+    return [text[start:end] for start, end in pairwise([0, *ends, len(text)]) if start < end]
+
+
+def _is_wrapped(line: str, following: str) -> bool:
+    width = len(line) + len(re.findall(f"[{CJK}]", line))
+    if not 0 < width <= LONGEST_WRAPPED_LINE or ends_sentence(line) or re.match(f"[{SOUTHEAST_ASIAN}]", line[-1]):
+        return False
+    return width >= SHORT_LINE or following[0].islower() or bool(CLAUSE_END.match(f"{line[-1]} x"))
 
 
 def sentences(text: str) -> list[str]:
@@ -48,7 +53,7 @@ def sentences(text: str) -> list[str]:
 
 def ends_sentence(text: str) -> bool:
     ending = text.rstrip()[-24:]
-    return bool(ENDS_SENTENCE.search(ending)) and not ABBREVIATION.search(ending)
+    return bool(ENDS_SENTENCE.search(ending)) and not TITLE.search(ending)
 
 
 def split(text: str, size: Size, limit: float) -> list[str]:

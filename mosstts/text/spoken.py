@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 
 from ..errors import InputError
-from .split import UNSPACED
+from .split import CJK, UNSPACED
 
 LONGEST_PAUSE = 600
 PAUSE = re.compile(
@@ -13,14 +13,14 @@ PAUSE = re.compile(
 )
 BROKEN_PAUSE = re.compile(r"\[\s*pause\b[^\]\n]{0,30}\]", re.IGNORECASE)
 PLAIN_PAUSE = 1.0
-SPACED_LETTER = rf"[^\W{UNSPACED}]"
+SPACED_LETTER = rf"(?:[^\W{UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0981-\u0dff])"  # with Indic vowel signs
 
 TIDYING = (
     (re.compile("[\x00-\x08\x0e-\x1f\x7f\xad\u200b\u2060\ufeff]"), ""),
     (re.compile(r"\[([^\[\]\n]+)\]\(https?://[^)\s]+\)"), r"\1"),
     (re.compile(r"^[ \t]*(?:#{1,6}|>|[*•])[ \t]+|^[ \t]*-[ \t]+(?!\d)", re.MULTILINE), ""),
     (re.compile(r"(?<![\w*])(\*{1,3})([^*\s](?:[^*]{0,200}[^*\s])?)\1(?![\w*])"), r"\2"),
-    (re.compile(rf"(?<=[{UNSPACED}])\r?\n(?=[{UNSPACED}])"), ""),
+    (re.compile(rf"(?<=[{CJK}])\r?\n(?=[{CJK}])"), ""),
     (re.compile(r"\s+"), " "),
     (re.compile(r"(?<=\w)’(?=\w)"), "'"),
     (re.compile(r"([!?！？。，,])\1+"), r"\1"),

@@ -11,7 +11,7 @@ READY = "!!(window.app?.extensionManager && window.LiteGraph?.registered_node_ty
 RUN = """async () => {
   const api = app.api, ending = new Promise((resolve) => {
     for (const kind of ["success", "error", "interrupted"])
-      api.addEventListener(`execution_${kind}`, (event) => resolve(event.detail?.exception_message ?? kind), {once: true});
+      api.addEventListener(`execution_${kind}`, ({detail}) => resolve(detail?.exception_message ?? kind));
     setTimeout(() => resolve("no answer"), 120000);
   });
   await app.queuePrompt(0);
