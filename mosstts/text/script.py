@@ -34,8 +34,8 @@ def read_script(script: str, cast: Collection[str] = (), library: Collection[str
     spellings = {name_key(name): name for name in (NARRATOR, *library, *cast)}
     with_colon = [name_key(name) for _, row in rows if (name := split_name(row, spellings)[0])]
     known = {*spellings, *with_colon}
-    bracketed = [match for _, row in rows if (match := IN_BRACKETS.match(row)) and has_words(match["words"])]
-    brackets_name = not with_colon or len(bracketed) > len(with_colon)
+    bracketed = [match["name"] for _, row in rows if (match := IN_BRACKETS.match(row)) and has_words(match["words"])]
+    brackets_name = not with_colon or sum(map(_could_be_new_name, bracketed)) > len(with_colon)
     lines, heading = [], None  # a name on a line of its own speaks until the next empty line
     for number, row in rows:
         name, words = _named(row, known, brackets_name)
@@ -56,14 +56,19 @@ def _named(row: str, known: set[str], brackets_name: bool) -> tuple[str | None, 
     """In a script whose names have colons, an unknown word in brackets is a stage direction."""
     if (lead_in := LEAD_IN.match(row)) and name_key(lead_in[0].strip(" []【】［］")) not in known:
         found = split_name(row[lead_in.end() :], known)
-        if found[0] and (name_key(found[0]) in known or not brackets_name or lead_in[0][1].isdigit()):
+        if found[0] and (
+            name_key(found[0]) in known or not (brackets_name and _could_be_new_name(lead_in[0].strip()[1:-1]))
+        ):
             return found[0], f"{lead_in[0] * bool(PAUSE.match(row))} {found[1]}"
     if (found := split_name(row, known))[0] is None and (match := IN_BRACKETS.match(row)) and not PAUSE.match(row):
         name = " ".join(match["name"].split())
-        is_new_name = brackets_name and looks_like_name(name) and not name[0].islower()
-        if name_key(name) in known or TYPED_TAG.fullmatch(f"[{name}]") or is_new_name:
+        if name_key(name) in known or TYPED_TAG.fullmatch(f"[{name}]") or (brackets_name and _could_be_new_name(name)):
             return name, match["words"]
     return found
+
+
+def _could_be_new_name(bracketed: str) -> bool:
+    return looks_like_name(bracketed) and not bracketed[0].islower() and not TYPED_TAG.fullmatch(f"[{bracketed}]")
 
 
 def _without_directions(words: str, direction: re.Pattern[str]) -> str:

@@ -16,7 +16,7 @@ PLAIN_PAUSE = 1.0
 SPACED_LETTER = rf"(?:[^\W{UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0981-\u0dff])"  # with Indic vowel signs
 
 TIDYING = (
-    (re.compile("[\x00-\x08\x0e-\x1f\x7f\xad\u200b\u2060\ufeff]"), ""),
+    (re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\xad\u200b\u2060\ufeff]"), ""),
     (re.compile(r"\[([^\[\]\n]+)\]\(https?://[^)\s]+\)"), r"\1"),
     (re.compile(r"^[ \t]*(?:#{1,6}|>|[*•])[ \t]+|^[ \t]*-[ \t]+(?!\d)", re.MULTILINE), ""),
     (re.compile(r"(?<![\w*])(\*{1,3})([^*\s](?:[^*]{0,200}[^*\s])?)\1(?![\w*])"), r"\2"),
