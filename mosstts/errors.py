@@ -45,12 +45,13 @@ class ServerError(GenerationError):
     """A speech server could not be reached, or refused a request."""
 
 
-def require_package(module: str, distribution: str) -> Any:
+def require_package(module: str, distribution: str, feature: str = "The listener") -> Any:
     """For the libraries that only some features need."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
         raise InputError(
-            f"This needs the {distribution} package ({error}). Install it with `python -m pip install {distribution}`, "
+            f"{feature} needs the {distribution} package ({error}). "
+            f"Install it with `python -m pip install {distribution}`, "
             "using the Python that runs ComfyUI or mosstts."
         ) from None

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from .catalog import Ability, ModelInfo
-from .checks import TEXT_INPUTS, check
+from .checks import check
 from .errors import InputError
 from .text.languages import language_name
 from .types import BLANK, Request, Task, Voice
@@ -121,5 +121,5 @@ def _unknown_words(request: Request, model: ModelInfo) -> list[str]:
         f"It is a test model that knows only these {len(model.vocabulary)} words: {' '.join(sorted(model.vocabulary))}."
     )
     if len(unknown) == len(words):
-        raise InputError(f"{model.label} knows no word in {TEXT_INPUTS[request.task]}. {remedy} Choose a real model.")
+        raise InputError(f"{model.label} knows none of these words. {remedy} Choose a real model.")
     return [f"{model.label} skips {', '.join(unknown[:20])}. {remedy}"] if unknown else []

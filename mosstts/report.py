@@ -72,4 +72,4 @@ class Tally:
             f"{self.made_seconds / working:.2f}x real time ({working:.1f} s, and {waiting:.1f} s to load)",
             f"Takes: {self.segments}, with {self.retries} retries; {self.resumed} from an earlier run",
         ]
-        return "\n".join(lines + self.notes)
+        return "\n".join(line for line in lines + self.notes if self.steps or not line.startswith("Speed"))

@@ -27,7 +27,7 @@ class MossTTSGenerate(SpeechNode):
         return {
             "required": {
                 **widgets.pipe(),
-                "text": widgets.text("The words to speak, of any length. [pause 2s] is silence.", "What to say"),
+                "text": widgets.text("The words to speak: a sentence or a book. [pause 2s] is silence.", "What to say"),
                 **widgets.sampling(cls.SAMPLING),
                 **widgets.advanced(duration),
             },

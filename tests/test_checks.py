@@ -74,7 +74,7 @@ def test_what_a_model_cannot_use_is_named(model, request_, warning):
 
 
 def test_demo_refuses_a_text_of_which_it_knows_nothing(demo):
-    with pytest.raises(InputError, match="knows no word in text"):
+    with pytest.raises(InputError, match="knows none of these words"):
         demo.generate([Request("Guten Tag.")])
 
 

@@ -46,6 +46,7 @@ def test_say(arguments, voices):
     ("arguments", "message"),
     [
         ([], "required: COMMAND"),
+        (["say", str(ROOT / "README.md")], "Write --file"),
         (["say", " "], "text is empty"),
         (["say", "Hello.", "--seed", "x"], "--seed: invalid int"),
         (["say", "Hello.", "--voice", "absent.wav"], "absent.wav cannot be read"),

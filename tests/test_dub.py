@@ -68,6 +68,11 @@ def test_named_speakers_get_their_cast_voices(demo):
     ]
 
 
+def test_a_slip_in_a_cast_name_is_refused(demo):
+    with pytest.raises(mosstts.InputError, match=r"0:00:02.0 has Ann, and the cast Anne"):
+        dub(demo, (0, 1, "Yes."), (2, 3, "Ann: No."), cast={"Anne": demo_voice("male")})
+
+
 def test_the_background_is_ducked_and_sets_the_length(demo):
     audio = dub(demo, (2, 5, SIX), background=tone(40, 44100, 2)).audio
     assert (audio.rate, audio.samples.shape) == (44100, (2, 40 * 44100)) and said(audio) == words_of(SIX)

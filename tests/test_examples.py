@@ -22,6 +22,7 @@ EXPECTED = {
     "Sound Effect": ("", ""),
     "Design, Save and Reuse a Voice": ("hello again this is the voice today", "f" * 7),
     "Audiobook": ("hello world this is a test good morning how are you today", "f" * 12),
+    "Saved Voice": ("hello again this is a test how are you today", "f" * 10),
     "Script": ("this is a test good morning how are you today good thank you", "f" * 10 + "m" * 3),
     "Dubbing": ("hello world thank you", "m" * 4),
     "Remote Server": ("hello again this is a test how are you today", "m" * 10),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from itertools import zip_longest
@@ -57,9 +58,11 @@ def run(flags: Namespace, status: StatusLine) -> None:
 
 
 def _request(flags: Namespace) -> Request:
-    from ..documents.files import read_text
+    from ..documents.files import SUFFIXES, read_text
     from .opening import open_voice
 
+    if flags.text and flags.text.lower().endswith(SUFFIXES) and os.path.isfile(flags.text):  # noqa: PTH113
+        raise InputError(f"{flags.text} is a file, and only its name would be spoken. Write --file {flags.text}.")
     if len(flags.transcript) > len(flags.voice) or (flags.prefix_text and not flags.prefix):
         raise InputError("A transcript has no recording. Give --transcript a --voice, and --prefix-text a --prefix.")
     return Request(

@@ -25,6 +25,6 @@ def run(flags: Namespace, status: StatusLine) -> None:
             status.say(f"Warning: {warning}")
     elif flags.transcript:
         raise InputError("--transcript has no recording. Give --add NAME FILE too.")
-    status.say(f"{len(library.names())} in {library.folder}")
+    status.say(f"{'Saved. ' * bool(flags.add)}The library in {library.folder} has {len(library.names())}:")
     for name in library.names():
         show(name)

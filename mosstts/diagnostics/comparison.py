@@ -80,6 +80,7 @@ def run_watched(command: list[str]) -> int:
             log.seek(0)
             last_line = (log.read().decode(errors="replace").strip().splitlines() or [f"status {status}"])[-1]
             raise InputError(
-                f"{Path(command[1]).name} failed ({last_line}). The makers' code needs transformers 5.0.0 and torchaudio."
+                f"{Path(command[1]).name} failed ({last_line}). "
+                "The makers' code needs transformers 5.0.0 and torchaudio."
             )
     return peak

@@ -63,7 +63,7 @@ def _plain_parts(text: str) -> list[tuple[str, str]]:
 
 def _markdown_parts(text: str) -> list[tuple[str, str]]:
     """Chapters start at the highest level of heading that occurs more than once."""
-    parser = require_package("markdown_it", "markdown-it-py").MarkdownIt("commonmark", {"breaks": True})
+    parser = require_package("markdown_it", "markdown-it-py", "Markdown").MarkdownIt("commonmark", {"breaks": True})
     parser.enable(["table", "strikethrough"]).disable("code")  # in a book, indented lines are verse
     found = markup.paragraphs(parser.render(FOOTNOTES.sub("", FRONT_MATTER.sub("", text))))
     counts = Counter(paragraph.heading for paragraph in found if paragraph.heading)

@@ -13,8 +13,10 @@ from ..catalog import Ability
 from ..checks import check_length
 from ..documents.subtitles import read_subtitles, whole_sentences
 from ..engine import Engine
+from ..errors import InputError
 from ..report import Rendering
 from ..subtitles import Cue, clock
+from ..text.names import is_one_slip_from, name_key, split_name
 from ..types import FRAMES_PER_SECOND, Audio, Request, Voice
 from ..voices.library import VoiceLibrary
 from .drama import cast_voices, require_cloning
@@ -43,6 +45,7 @@ def render_dub(
     check_length("subtitles", request.text)
     check_background(background)
     cues = whole_sentences(read_subtitles(request.text, [*cast, *(library.names() if library else ())]))
+    _refuse_slips(cues, cast)
     voices, warnings = cast_voices(
         dict.fromkeys(cue.speaker for cue in cues if cue.speaker), cast, library, engine.info
     )
@@ -77,6 +80,16 @@ def render_dub(
             f"The result is {extra:.2f} s longer than background, because the speech goes on after it."
         )
     return narration.result(mixer.timeline)
+
+
+def _refuse_slips(cues: list[Cue], cast: Mapping[str, Voice]) -> None:
+    """A name that is one letter off a cast member who has no line."""
+    speaking = {name_key(cue.speaker) for cue in cues}
+    for name in (name for name in cast if name_key(name) not in speaking):
+        for cue in cues:
+            typed = cue.speaker or split_name(cue.text, ())[0] or ""
+            if is_one_slip_from(name_key(typed), name_key(name)):
+                raise InputError(f"The cue at {clock(cue.start)} has {typed}, and the cast {name}. Spell them alike.")
 
 
 def _segments(narration: Narration, cue: Cue, has_own_voice: bool) -> list[Segment]:

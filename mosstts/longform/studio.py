@@ -37,6 +37,8 @@ class Studio:
         self._resume_folder = options.resume
         self._store: ResumeStore | None = None
         self.tally = Tally(self._overall)
+        if self._listener is not None:
+            self.tally.notes.append("The listener checked the words of every take.")
 
     def record(self, segments: Sequence[Segment]) -> Iterator[tuple[Segment, Finished]]:
         """In order, a few batches at a time, so that memory does not grow with the text."""

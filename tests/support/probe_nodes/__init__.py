@@ -30,6 +30,11 @@ class ProbeSave:
     def INPUT_TYPES(cls) -> dict:
         return {"required": {"value": ("*", {}), "path": ("STRING", {})}}
 
+    @classmethod
+    def VALIDATE_INPUTS(cls, input_types: list) -> bool:
+        """Older servers do not know that `*` takes anything."""
+        return True
+
     def save(self, value: list, path: list[str]) -> tuple:
         torch.save(value, path[0])
         return ()
