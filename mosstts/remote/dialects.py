@@ -130,12 +130,12 @@ class VLLM(Dialect):
                 "ref_audio": self.reference(request.prefix, warnings),
                 "ref_text": _as_text(request.prefix.transcript),
             }
-        first, second, *others = [*request.voices, None, None]
+        first, second = (*request.voices, None, None)[:2]
         if first is None and self.model.can(Ability.CLONE) and not request.instruction:
             raise InputError(
                 f"{self.title} speaks only in a cloned voice. Give it a reference, or each character a voice."
             )
-        warnings += [self.ignored(voice.name, "takes two references at most") for voice in others if voice]
+        warnings += [self.ignored(voice.name, "takes two references at most") for voice in request.voices[2:] if voice]
         return {"ref_audio": self.reference(first, warnings), "ref_audio_2": self.reference(second, warnings)}
 
 
