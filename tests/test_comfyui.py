@@ -142,12 +142,12 @@ def test_comfyui_can_evict_every_part_and_freeing_leaves_nothing(host):
     weights = {"DelayNetwork", "LocalNetwork", "Encoder", "Decoder", "KVCache"}
     before = process(host)
     speak(host, text="One.", reference_audio=MALE)
-    loaded = process(host)
+    loaded = process(host, keep_demo=True)
     assert all(loaded["managed"][name] > 0 for name in (catalog.DEMO.label, "codec encoder", "codec decoder"))
     assert loaded["settings"] == before["settings"] and torch.equal(loaded["random"], before["random"])
 
     host.request("/free", {"unload_models": True})
-    assert eventually(lambda: not weights & set(process(host)["alive"]))
+    assert eventually(lambda: not weights & set(process(host, keep_demo=True)["alive"]))
     assert words(speak(host, text="Two.", reference_audio=MALE).values[0]) == ("two", ["male"])
 
     host.request("/free", {"free_memory": True})

@@ -12,9 +12,11 @@ def demo_pipe(graph):
     return graph.add("MossTTSModelLoader", model_variant=catalog.DEMO.label)
 
 
-def process(host):
+def process(host, keep_demo=False):
+    """An older server drops a loader's output as soon as a graph lacks that loader."""
     graph = Graph(host)
-    return graph.run(graph.add("ProbeProcess", run=uuid.uuid4().hex)).values[0]
+    kept = {"keep": demo_pipe(graph)} if keep_demo else {}
+    return graph.run(graph.add("ProbeProcess", run=uuid.uuid4().hex, **kept)).values[0]
 
 
 def eventually(condition):

@@ -49,9 +49,9 @@ class ProbeProcess:
 
     @classmethod
     def INPUT_TYPES(cls) -> dict:
-        return {"required": {"run": ("STRING", {})}}
+        return {"required": {"run": ("STRING", {})}, "optional": {"keep": ("MOSS_TTS_PIPE", {})}}
 
-    def look(self, run: str) -> tuple[dict]:
+    def look(self, run: str, keep: object = None) -> tuple[dict]:
         from comfy import model_management
 
         alive = [type(item).__name__ for item in gc.get_objects() if "mosstts." in str(type(item).__module__)]
