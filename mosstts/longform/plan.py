@@ -62,7 +62,7 @@ class Plan:
     def expected_frames(self, words: str) -> float:
         return self._model.expected_frames(self.spoken(words))
 
-    def add(self, text: str, role: str | int = "", closing_pause: float = LINE_PAUSE) -> None:
+    def add(self, text: str, role: str | int = "") -> None:
         """No segment spans two paragraphs, so editing one leaves the others' segments as they were."""
         for stretch, seconds in around_pauses(text):
             for paragraph in split.paragraphs(stretch):
@@ -74,12 +74,11 @@ class Plan:
                     self._pause(LINE_PAUSE)
             if seconds is not None:
                 self._mark_pause(seconds)
-        self._pause(closing_pause)
 
     def add_dialogue(self, script: str, together: bool) -> None:
         """With `together`, neighbouring turns share a take, which is what makes a conversation flow."""
         for speaker, words in dialogue.numbered_turns(script):
-            self.add(words, speaker, SENTENCE_PAUSE)
+            self.add(words, speaker)
         if together:
             self.segments = list(self._merged())
 

@@ -84,9 +84,8 @@ async def post(
 ) -> Reply:
     """To the least busy server. One that fails rests for a while, which hands its work to the others."""
     failed: list[Server] = []
-    for server in servers:  # a wait that was too long for an earlier run does not hold up this one
-        if min(each.rests_until for each in servers) > time.monotonic() + LONGEST_RETRY_AFTER:
-            server.rests_until = 0.0
+    if _all_rest_too_long(servers):  # a wait that was too long for an earlier run does not hold up this one
+        servers[0].rests_until = 0.0
     while True:
         now = time.monotonic()
         server = min(servers, key=lambda s: (max(s.rests_until, now), failed.count(s), s.busy))
@@ -103,8 +102,7 @@ async def post(
                 server.failures += 1
             pause = max(failure.retry_after, PAUSES[min(max(server.failures, 1), len(PAUSES)) - 1])
             server.rests_until = max(server.rests_until, time.monotonic() + pause)
-            none_soon = min(each.rests_until for each in servers) > time.monotonic() + LONGEST_RETRY_AFTER
-            if len(failed) >= len(PAUSES) + len(servers) or none_soon:
+            if len(failed) >= len(PAUSES) + len(servers) or _all_rest_too_long(servers):
                 tried = f"It was tried {len(failed)} times."
                 raise ServerError(f"{failure} {tried} Check the server and run again.") from None
         else:
@@ -112,6 +110,10 @@ async def post(
             return reply
         finally:
             server.busy -= 1
+
+
+def _all_rest_too_long(servers: Sequence[Server]) -> bool:
+    return min(server.rests_until for server in servers) > time.monotonic() + LONGEST_RETRY_AFTER
 
 
 async def send(

@@ -22,7 +22,6 @@ TIDYING = (
     (re.compile(r"(?<![\w*])(\*{1,3})([^*\s](?:[^*]{0,200}[^*\s])?)\1(?![\w*])"), r"\2"),
     (re.compile(rf"(?<=[{CJK}])\r?\n(?=[{CJK}])"), ""),
     (re.compile(r"\s+"), " "),
-    (re.compile(r"(?<=\w)’(?=\w)"), "'"),
     (re.compile(r"([!?！？。，,])\1+"), r"\1"),
 )
 # What MOSS-TTSD was trained on, as far as that changes no meaning.
