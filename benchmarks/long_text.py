@@ -9,8 +9,8 @@ from pathlib import Path
 
 import av
 
-from mosstts import catalog
-from mosstts.diagnostics.comparison import run_watched
+from mosstts.cli.diagnostics.comparison import run_watched
+from mosstts.engine import catalog
 
 PARAGRAPHS_AN_HOUR = 230
 WORDS = sorted(catalog.DEMO.vocabulary or ())

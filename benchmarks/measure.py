@@ -11,22 +11,22 @@ import torch
 
 import mosstts
 from mosstts import Audio, Request, Voice
-from mosstts.codec_engine import CodecEngine
-from mosstts.layers.linear import Linear
-from mosstts.report import Stopwatch
-from mosstts.types import ignore_progress
+from mosstts.core.types import ignore_progress
+from mosstts.kernels.linear import Linear
+from mosstts.models.moss.engine import MossEngine
+from mosstts.rendering.report import Stopwatch
 
 TEXT = "The ferry left at a quarter past six, and nobody on the pier waved as it slid out into the fog."
 
 
-def open_engine(order: dict[str, Any], precision: str) -> CodecEngine:
+def open_engine(order: dict[str, Any], precision: str) -> MossEngine:
     options = {name: order[name] for name in ("variant", "codec", "device")}
     engine = mosstts.load(order["model"], precision=precision, **options)
-    assert isinstance(engine, CodecEngine)
+    assert isinstance(engine, MossEngine)
     return engine
 
 
-def request(engine: CodecEngine, order: dict[str, Any], number: int = 0) -> Request:
+def request(engine: MossEngine, order: dict[str, Any], number: int = 0) -> Request:
     task = engine.info.tasks[0]
     text = f"[S1] {number} {TEXT}" if task == "dialogue" else f"{number} {TEXT}"
     wanted = Request(text, task, instruction="A calm male voice." * (task == "design"), max_new_tokens=order["steps"])
@@ -58,11 +58,11 @@ def measure(order: dict[str, Any]) -> dict[str, float]:
     }
 
 
-def _bytes_of_a_step(engine: CodecEngine, wanted: Request) -> int:
+def _bytes_of_a_step(engine: MossEngine, wanted: Request) -> int:
     """The weights that a step multiplies by, counted again each time that a depth model reads them."""
     from mosstts.decode import loop
 
-    network, counts = engine.main_part.outline(), []
+    network, counts = engine.main_module.meta_module(), []
     with torch.inference_mode():
         job = engine.family.job(engine.prepare(wanted)[0], engine.encode)
         state = loop.prefill(network, [replace(job, prompt=job.prompt[:1])], ignore_progress)

@@ -12,18 +12,18 @@ import torch
 from huggingface_hub import snapshot_download
 from torch import Tensor
 
-from mosstts.calibration.blocks import calibrate
-from mosstts.calibration.takes import SENTENCES, SOUNDS, VOICES
 from mosstts.checkpoints.config import Config
 from mosstts.checkpoints.tensors import Tensors
-from mosstts.families.qwen import STYLE, qwen_spec
-from mosstts.hardware import placements
+from mosstts.checkpoints.tokenizer import BytePairTokenizer
+from mosstts.core.types import ignore_progress
 from mosstts.layers.attention import SpanView
 from mosstts.layers.cache import KVCache
 from mosstts.layers.transformer import Transformer
 from mosstts.layers.weights import Weights
-from mosstts.text.tokenizer import BytePairTokenizer
-from mosstts.types import ignore_progress
+from mosstts.models.qwen import STYLE, qwen_spec
+from mosstts.runtime.device import placements
+from mosstts.tuning.blocks import calibrate
+from mosstts.tuning.takes import SENTENCES, SOUNDS, VOICES
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CPU = torch.device("cpu")

@@ -16,16 +16,16 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor
 
-from mosstts import catalog
 from mosstts.checkpoints.config import Config
-from mosstts.codec.network import Decoder, Encoder
-from mosstts.codec.spec import CodecSpec
-from mosstts.families.delay import Delay
-from mosstts.families.local import Local
-from mosstts.families.local15 import Local15
-from mosstts.families.nano import Nano
-from mosstts.layers.placement import Placement
+from mosstts.engine import catalog
+from mosstts.kernels.placement import Placement
 from mosstts.layers.weights import Weights
+from mosstts.models.moss.codec.network import Decoder, Encoder
+from mosstts.models.moss.codec.spec import CodecSpec
+from mosstts.models.moss.delay import Delay
+from mosstts.models.moss.local import Local
+from mosstts.models.moss.local15 import Local15
+from mosstts.models.moss.nano import Nano
 
 TINY = Path(__file__).resolve().parents[1] / "tests/data/conformance/models"
 SHARD_NUMBERS = 250_000_000

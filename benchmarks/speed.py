@@ -17,9 +17,9 @@ import measure
 import random_weights
 import torch
 
-from mosstts import catalog
-from mosstts.diagnostics.comparison import run_checkpoint_code, run_watched
-from mosstts.hardware import find_device
+from mosstts.cli.diagnostics.comparison import run_checkpoint_code, run_watched
+from mosstts.engine import catalog
+from mosstts.runtime.device import find_device
 
 HEADINGS = "Run | Load, s | Steps/s | Limit | Prompt + steps + decoding, s | Real time | Speed-up | Peak, GB"
 

@@ -8,37 +8,37 @@ mosstts.write_audio(result.audio, "hello.wav")
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .errors import CheckpointError, DownloadError, GenerationError, InputError, MossError, ServerError
-from .loading import load
-from .types import Audio, Progress, Request, Sampling, Take, Voice
+from .core.errors import CheckpointError, DownloadError, GenerationError, InputError, MossError, ServerError
+from .core.types import Audio, Progress, Request, Sampling, Take, Voice
+from .models.loading import load
 
 if TYPE_CHECKING:
     from .audio.files import read_audio, write_audio
     from .documents.files import read_text
-    from .engine import Engine
+    from .engine.base import Engine
     from .listening.whisper import load_listener
-    from .longform.drama import render_script
-    from .longform.dub import render_dub
-    from .remote.engine import connect
-    from .rendering import render
-    from .report import Rendering
+    from .models.remote.engine import connect
+    from .rendering.dub import render_dub
+    from .rendering.report import Rendering
+    from .rendering.script import render_script
+    from .rendering.speech import render
     from .voices.library import VoiceLibrary, read_voice, write_voice
 
 __version__ = "0.1.0"
 
 # Most of these need torch or PyAV, which take seconds to import.
 _ON_FIRST_USE = {
-    "Engine": "engine",
-    "Rendering": "report",
+    "Engine": "engine.base",
+    "Rendering": "rendering.report",
     "VoiceLibrary": "voices.library",
-    "connect": "remote.engine",
+    "connect": "models.remote.engine",
     "load_listener": "listening.whisper",
     "read_audio": "audio.files",
     "read_text": "documents.files",
     "read_voice": "voices.library",
-    "render": "rendering",
-    "render_dub": "longform.dub",
-    "render_script": "longform.drama",
+    "render": "rendering.speech",
+    "render_dub": "rendering.dub",
+    "render_script": "rendering.script",
     "write_audio": "audio.files",
     "write_voice": "voices.library",
 }

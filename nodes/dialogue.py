@@ -3,12 +3,12 @@
 from typing import Any
 
 from ..mosstts import Request, Sampling
-from ..mosstts.types import MOST_SPEAKERS
+from ..mosstts.core.types import MAX_SPEAKERS
 from ..utils.audio_utils import to_voice
 from . import widgets
 from .base import SpeechNode
 
-SPEAKER_INPUTS = {n: (f"s{n}_reference_audio", f"s{n}_prompt_text") for n in range(1, MOST_SPEAKERS + 1)}
+SPEAKER_INPUTS = {n: (f"s{n}_reference_audio", f"s{n}_prompt_text") for n in range(1, MAX_SPEAKERS + 1)}
 
 
 class MossTTSDialogue(SpeechNode):
@@ -29,7 +29,7 @@ class MossTTSDialogue(SpeechNode):
                 "dialogue_text": widgets.text(
                     "The script, with a tag before each turn.", "[S1] Hello. [S2] Good morning."
                 ),
-                "speaker_count": widgets.integer(2, 1, MOST_SPEAKERS, "How many speakers the script has."),
+                "speaker_count": widgets.integer(2, 1, MAX_SPEAKERS, "How many speakers the script has."),
                 **widgets.advanced({"normalize_text": tidy}),
                 **widgets.sampling(cls.SAMPLING),
             },

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..mosstts import Request, Voice
-from ..mosstts.types import MOST_TOKENS
+from ..mosstts.core.types import MAX_TOKENS
 from ..utils.audio_utils import ComfyAudio, one_voice, to_voice
 from . import widgets
 from .base import SpeechNode
@@ -16,7 +16,7 @@ class MossTTSGenerate(SpeechNode):
     def INPUT_TYPES(cls) -> dict[str, Any]:
         duration = {
             "enable_duration_control": widgets.switch(False, "Ask the model for the length in duration_tokens."),
-            "duration_tokens": widgets.integer(325, 1, MOST_TOKENS, "The length to aim for. 12.5 make a second."),
+            "duration_tokens": widgets.integer(325, 1, MAX_TOKENS, "The length to aim for. 12.5 make a second."),
         }
         rare = {
             "prefix_text": widgets.line("The words spoken in prefix_audio."),

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from ..mosstts import catalog, load
-from ..mosstts.types import KV_CACHES, PRECISIONS
+from ..mosstts import load
+from ..mosstts.core.types import KV_CACHES, PRECISIONS
+from ..mosstts.engine import catalog
 from ..utils import backend, folders
 from ..utils.constants import AUTO, CATEGORY, PIPE
 from ..utils.pipe import Pipe
@@ -58,7 +59,7 @@ class MossTTSModelLoader:
         device: str = AUTO,
         node_id: str | None = None,
     ) -> dict[str, Any]:
-        from ..mosstts.engine import LocalEngine
+        from ..mosstts.models.local_engine import LocalEngine
         from ..utils.memory import ComfyMemory
 
         store, memory = folders.model_store(), ComfyMemory()
@@ -78,5 +79,5 @@ class MossTTSModelLoader:
             )
         assert isinstance(engine, LocalEngine)
         return backend.node_result(
-            (Pipe.of(engine, memory.patcher(engine.main_part)),), engine.warnings, engine.description
+            (Pipe.of(engine, memory.patcher(engine.main_module)),), engine.warnings, engine.description
         )

@@ -3,8 +3,8 @@
 from typing import Any
 
 from .. import mosstts
-from ..mosstts import catalog
-from ..mosstts.types import MOST_REQUESTS, SERVER_KINDS
+from ..mosstts.core.types import MAX_CONCURRENCY, SERVER_KINDS
+from ..mosstts.engine import catalog
 from ..utils import backend
 from ..utils.constants import AUTO, CATEGORY, PIPE
 from ..utils.pipe import Pipe
@@ -26,7 +26,7 @@ class MossTTSRemote:
             "required": {
                 "url": widgets.line("One server, or several with commas between. Your text and voices are sent there."),
                 "model_variant": widgets.choice([model.label for model in catalog.MODELS], "The model that they run."),
-                "concurrency": widgets.integer(8, 1, MOST_REQUESTS, "Requests at once, over all the servers."),
+                "concurrency": widgets.integer(8, 1, MAX_CONCURRENCY, "Requests at once, over all the servers."),
             },
             "optional": widgets.advanced({"server_kind": kind}),
             "hidden": widgets.HIDDEN,

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..mosstts import Request, Sampling
-from ..mosstts.types import MOST_STEPS, STRONGEST_GUIDANCE
+from ..mosstts.core.types import MAX_DIFFUSION_STEPS, MAX_GUIDANCE
 from . import widgets
 from .base import GeneratingNode
 
@@ -15,11 +15,13 @@ class MossTTSSoundEffect(GeneratingNode):
     @classmethod
     def INPUT_TYPES(cls) -> dict[str, Any]:
         diffusion = {
-            "steps": widgets.integer(Request.steps, 1, MOST_STEPS, "For v2.0: fewer steps are faster and rougher."),
+            "steps": widgets.integer(
+                Request.steps, 1, MAX_DIFFUSION_STEPS, "For v2.0: fewer steps are faster and rougher."
+            ),
             "guidance": widgets.number(
                 Request.guidance,
                 1.0,
-                STRONGEST_GUIDANCE,
+                MAX_GUIDANCE,
                 0.1,
                 "For v2.0: how closely to follow the text. 1 is fastest.",
             ),

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..mosstts import InputError, Voice
-from ..mosstts.types import Listener
+from ..mosstts.core.types import Listener
 from ..utils import backend, folders
 from ..utils.audio_utils import ComfyAudio, to_comfy, to_voice
 from ..utils.constants import CATEGORY, VOICE
@@ -36,13 +36,13 @@ class MossTTSVoice:
     def prepare(
         self, audio: ComfyAudio, transcript: str = "", listener: Listener | None = None, node_id: str | None = None
     ) -> dict[str, Any]:
-        from ..mosstts.checks import check_voice
+        from ..mosstts.engine.validation import validate_voice
         from ..mosstts.voices.inspection import inspect
 
         warnings: list[str] = []
         if (voice := to_voice(audio, "The recording", transcript.strip(), warnings)) is None:
             raise InputError("audio holds nothing; a video may have no sound. Connect a recording.")
-        check_voice(voice)
+        validate_voice(voice)
         voice, notes = inspect(voice)
         if listener is not None and not voice.transcript:
             with backend.NodeProgress(node_id) as on_progress:

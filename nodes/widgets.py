@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..mosstts import Sampling
+from ..mosstts.core.types import LOUDNESS_RANGE, MAX_HANDLE_SECONDS, MAX_SEED, MAX_TOKENS, Request
 from ..mosstts.text import languages
-from ..mosstts.types import LARGEST_SEED, LONGEST_HANDLE, LOUDNESS_RANGE, MOST_TOKENS, Request
 from ..utils.constants import AUTO, CAST, LISTENER, PIPE, SINGLE_TAKE, VOICE
 
 Input = tuple[str | list[str], dict[str, Any]]
@@ -81,7 +81,7 @@ def pipe() -> Inputs:
 
 
 def sampling(defaults: Sampling) -> Inputs:
-    seed = integer(0, 0, LARGEST_SEED, "The same graph and seed give the same audio.", control_after_generate=True)
+    seed = integer(0, 0, MAX_SEED, "The same graph and seed give the same audio.", control_after_generate=True)
     settings = {
         "temperature": number(
             defaults.temperature, 0.0, 5.0, 0.01, "Higher is livelier and less steady. 0 is for tests."
@@ -92,7 +92,7 @@ def sampling(defaults: Sampling) -> Inputs:
             defaults.repetition_penalty, 0.0, 5.0, 0.01, "Above 1 discourages codes that came before. 0 counts as 1."
         ),
         "max_new_tokens": integer(
-            Request.max_new_tokens, 1, MOST_TOKENS, "The most steps in one generation. 12.5 make a second of audio."
+            Request.max_new_tokens, 1, MAX_TOKENS, "The most steps in one generation. 12.5 make a second of audio."
         ),
     }
     return {"seed": seed, **advanced(settings)}
@@ -112,7 +112,7 @@ def language() -> Inputs:
 
 def handles() -> Inputs:
     inputs = {
-        "head_handle": number(0.0, 0.0, LONGEST_HANDLE, 0.1, "Seconds of silence before the audio."),
-        "tail_handle": number(0.0, 0.0, LONGEST_HANDLE, 0.1, "Seconds of silence after the audio."),
+        "head_handle": number(0.0, 0.0, MAX_HANDLE_SECONDS, 0.1, "Seconds of silence before the audio."),
+        "tail_handle": number(0.0, 0.0, MAX_HANDLE_SECONDS, 0.1, "Seconds of silence after the audio."),
     }
     return advanced(inputs)

@@ -10,9 +10,9 @@ from support.speech import said, sentences, words_of
 
 import mosstts
 from mosstts import GenerationError, InputError, Request
+from mosstts.core.types import ignore_progress
 from mosstts.decode import loop
-from mosstts.engine import WORKING_BYTES
-from mosstts.types import ignore_progress
+from mosstts.models.local_engine import WORKING_BYTES
 
 TEXTS = ["Yes.", "One two three four five six seven.", "Red green blue.", "No."]
 REQUESTS = [Request(text, voices=(demo_voice("male"),)) for text in TEXTS]
@@ -27,7 +27,7 @@ def batch_sizes(monkeypatch):
 
 def test_finished_rows_and_a_shared_voice_cost_nothing(demo):
     shapes = []
-    hook = demo.main_part.bring(ignore_progress).backbone.register_forward_pre_hook(
+    hook = demo.main_module.load(ignore_progress).backbone.register_forward_pre_hook(
         lambda _, x: shapes.append(x[0].shape)
     )
     takes = demo.generate(REQUESTS)
@@ -52,10 +52,10 @@ def test_batches_are_sized_to_free_memory_and_a_take_that_cannot_fit_is_refused(
     engine = mosstts.load("demo", device="cpu")
     row = 512 * engine.family.backbone.cache_shape(engine.placement).bytes_per_position
     plain = [Request(text) for text in TEXTS]
-    monkeypatch.setattr(engine.memory, "capacity", lambda _: engine.main_part.size + WORKING_BYTES + 3 * row)
+    monkeypatch.setattr(engine.memory, "capacity", lambda _: engine.main_module.size + WORKING_BYTES + 3 * row)
     engine.generate(plain)
     assert batch_sizes == [3, 1]
-    monkeypatch.setattr(engine.memory, "capacity", lambda _: engine.main_part.size + WORKING_BYTES)
+    monkeypatch.setattr(engine.memory, "capacity", lambda _: engine.main_module.size + WORKING_BYTES)
     with pytest.raises(InputError, match=r"This take needs .* set kv_cache to int8"):
         engine.generate(plain)
 

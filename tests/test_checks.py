@@ -8,8 +8,9 @@ from support.folders import copy, edit_config
 from support.paths import MODELS
 
 import mosstts
-from mosstts import Audio, InputError, Request, Sampling, Voice, catalog
-from mosstts.fitting import fit
+from mosstts import Audio, InputError, Request, Sampling, Voice
+from mosstts.engine import catalog
+from mosstts.engine.adapting import adapt_request
 
 MALE = demo_voice("male", "Good morning.")
 
@@ -69,7 +70,7 @@ def test_refused_before_any_weights_load(request_, message):
     ],
 )
 def test_what_a_model_cannot_use_is_named(model, request_, warning):
-    (given,) = fit(request_, model)[1]
+    (given,) = adapt_request(request_, model)[1]
     assert warning in given
 
 

@@ -133,7 +133,7 @@ def test_a_server_takes_the_models_place(demo):
 
 def test_doctor_says_what_fits_and_shows_no_secret(capsys, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "s3cret")
-    monkeypatch.setattr("mosstts.diagnostics.machine.free_bytes", lambda _: 4.8 * 2**30)
+    monkeypatch.setattr("mosstts.cli.diagnostics.machine.free_bytes", lambda _: 4.8 * 2**30)
     assert main(["doctor", "--device", "cpu"]) == 0
     shown = capsys.readouterr().out
     assert re.search(r"\ntts +does not fit.*not downloaded", shown) and re.search(r"\nlocal-v1.5 +fits in int8", shown)

@@ -13,7 +13,7 @@ from support.hear import heard
 from support.nodes import demo_pipe, eventually, process
 from support.paths import DEMO, MODELS, ROOT
 
-from mosstts import catalog
+from mosstts.engine import catalog
 
 MALE, FEMALE = (read_wav(DEMO / "voices" / f"{name}.wav") for name in ("male", "female"))
 

@@ -9,7 +9,8 @@ from support.nodes import demo_pipe, eventually, process
 from support.paths import DEMO, MODELS, whisper_folder
 from support.speech import listen, said, sentences, words_of
 
-from mosstts import Audio, catalog
+from mosstts import Audio
+from mosstts.engine import catalog
 
 MALE, FEMALE = (read_wav(DEMO / "voices" / f"{name}.wav") for name in ("male", "female"))
 

@@ -9,17 +9,17 @@ from support.comfy_host import read_wav
 from support.paths import CONFORMANCE, MODELS
 
 from mosstts import Sampling
-from mosstts.codec.files import Codec
+from mosstts.core.types import ignore_progress
 from mosstts.decode import loop
-from mosstts.decode.graph import Stepper
 from mosstts.decode.sampling import Sampler
 from mosstts.decode.state import DecodeState, Job
-from mosstts.diffusion import denoise
-from mosstts.diffusion.dit import DiT
-from mosstts.families.delay import pooled
-from mosstts.layers.placement import Placement
+from mosstts.kernels.placement import Placement
+from mosstts.models.moss.codec.files import Codec
+from mosstts.models.moss.delay import pooled
+from mosstts.models.sound_effect import denoise
+from mosstts.models.sound_effect.dit import DiT
+from mosstts.runtime.graphs import GraphRunner
 from mosstts.text import dialogue, normalizer
-from mosstts.types import ignore_progress
 
 LOGITS, LATENTS, WAVEFORM, PROBABILITIES = 5e-4, 5e-5, 1e-5, 1e-5
 SFX = [case for case in cases("MossTTS", "sfx") if case.id.startswith("sfx-")]
@@ -55,7 +55,9 @@ def test_model(case, drawn_from):
     channels = job.prompt.shape[1]
     assert torch.equal(job.prompt, expected["prompt"][:, :channels].long())
 
-    (generated,) = loop.run(engine.main_part.bring(ignore_progress), [job], Stepper(None, pytest.fail), ignore_progress)
+    (generated,) = loop.run(
+        engine.main_module.load(ignore_progress), [job], GraphRunner(None, pytest.fail), ignore_progress
+    )
     assert_logits(torch.cat(drawn_from["audio"])[: channels - 1], expected["first_logits"])
     assert generated.ended == (case["ended_by"] == "eos")
     rows = expected["generated"][:, :channels].long()
@@ -89,7 +91,7 @@ def test_diffusion(case, monkeypatch):
 
     monkeypatch.setattr(denoise, "run", watched)
     (take,) = engine.generate([request])
-    (noise, latents), encoder = walks[0], engine.text_encoder.bring(ignore_progress)
+    (noise, latents), encoder = walks[0], engine.text_encoder.load(ignore_progress)
 
     for kind, ids, velocity in zip(("", "negative_"), engine.prompts(request, []), velocities[0], strict=False):
         assert_close(velocity[::25].T, expected[f"first_{kind}velocity"], 1e-4)
@@ -105,7 +107,7 @@ def test_diffusion(case, monkeypatch):
 
 @pytest.mark.parametrize("case", cases("codec.encode"))
 def test_encoding(case):
-    encoder, expected = Codec.open(MODELS / case["codec"], CPU).encoder.bring(ignore_progress), recorded(case)
+    encoder, expected = Codec.open(MODELS / case["codec"], CPU).encoder.load(ignore_progress), recorded(case)
     samples = read_wav(CONFORMANCE / case["inputs"]["audio"])["waveform"][0].expand(encoder.spec.channels, -1)
     assert_close(encoder.latents(samples, ignore_progress), expected["latents"], LATENTS)
     assert torch.equal(encoder.encode(samples, expected["codes"].shape[1], ignore_progress), expected["codes"].long())
@@ -113,7 +115,7 @@ def test_encoding(case):
 
 @pytest.mark.parametrize("case", cases("codec.decode"))
 def test_decoding(case):
-    decoder, expected = Codec.open(MODELS / case["codec"], CPU).decoder.bring(ignore_progress), recorded(case)
+    decoder, expected = Codec.open(MODELS / case["codec"], CPU).decoder.load(ignore_progress), recorded(case)
     assert_close(
         decoder.decode(expected["codes"].long(), ignore_progress), torch.atleast_2d(expected["waveform"]), WAVEFORM
     )

@@ -11,10 +11,11 @@ from support.hub import Hub
 from support.paths import MODELS
 
 import mosstts
-from mosstts import DownloadError, Request, catalog
+from mosstts import DownloadError, Request
 from mosstts.checkpoints import hub as downloads
 from mosstts.checkpoints.store import Store
-from mosstts.types import ignore_progress
+from mosstts.core.types import ignore_progress
+from mosstts.engine import catalog
 
 REPOSITORY, SOURCE = catalog.TTS.repository, MODELS / "delay"
 SHARDS = {path.name for path in SOURCE.glob("*.safetensors")}

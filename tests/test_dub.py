@@ -7,8 +7,9 @@ from support.documents import srt
 from support.speech import Meddled, listen, said, words_of
 
 import mosstts
-from mosstts import Audio, Request, catalog
+from mosstts import Audio, Request
 from mosstts.audio.stretch import faster
+from mosstts.engine import catalog
 
 SIX = "One two three four five six."
 FEMALE = (demo_voice("female"),)

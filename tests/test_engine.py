@@ -12,13 +12,13 @@ from support.hear import heard
 from support.paths import DEMO
 
 import mosstts
-from mosstts import Audio, GenerationError, Request, Sampling, Voice, parts
+from mosstts import Audio, GenerationError, Request, Sampling, Voice
 from mosstts.audio.signal import resample
-from mosstts.codec import network as codec_network
+from mosstts.core.types import ignore_progress
 from mosstts.decode import loop
 from mosstts.decode.sampling import Sampler
 from mosstts.layers.cache import WindowCache
-from mosstts.types import ignore_progress
+from mosstts.models.moss.codec import network as codec_network
 
 
 class Cancel(BaseException):
@@ -133,7 +133,7 @@ def test_progress_is_reported_at_every_step(demo):
 
 def test_weights_load_on_first_use_and_the_encoder_only_for_audio():
     engine = mosstts.load("demo", device="cpu")
-    loaded = lambda: [part.in_place for part in (engine.main_part, engine.codec.decoder, engine.codec.encoder)]  # noqa: E731
+    loaded = lambda: [part.resident for part in (engine.main_module, engine.codec.decoder, engine.codec.encoder)]  # noqa: E731
     assert loaded() == [False, False, False]
     engine.generate([Request("Hello.")])
     assert loaded() == [True, True, False]
@@ -142,19 +142,19 @@ def test_weights_load_on_first_use_and_the_encoder_only_for_audio():
 def test_evicting_frees_the_weights_and_the_next_run_works():
     engine = mosstts.load("demo", device="cpu")
     expected = say(engine, Request("Hello."))
-    weight = weakref.ref(next(engine.main_part.bring(ignore_progress).buffers()))
-    engine.main_part.evict()
+    weight = weakref.ref(next(engine.main_module.load(ignore_progress).buffers()))
+    engine.main_module.evict()
     assert weight() is None
     assert say(engine, Request("Hello.")) == expected
 
 
 def test_parts_take_turns_when_memory_is_short(monkeypatch):
     engine, most = mosstts.load("demo", device="cpu"), []
-    all_parts = (engine.main_part, engine.codec.decoder, engine.codec.encoder)
-    monkeypatch.setattr(parts, "free_bytes", lambda _: 0)
+    all_parts = (engine.main_module, engine.codec.decoder, engine.codec.encoder)
+    monkeypatch.setattr("mosstts.runtime.memory.free_bytes", lambda _: 0)
     monkeypatch.setattr(engine.memory, "capacity", lambda _: 1 << 40)
     request = Request("Hello.", voices=(demo_voice("male"),))
-    (take,) = engine.generate([request], lambda _: most.append(sum(part.in_place for part in all_parts)))
+    (take,) = engine.generate([request], lambda _: most.append(sum(part.resident for part in all_parts)))
     assert max(most) == 1
     assert heard(take.audio.samples, take.audio.rate) == ("hello", ["male"])
 
@@ -162,7 +162,7 @@ def test_parts_take_turns_when_memory_is_short(monkeypatch):
 @every_family
 def test_the_codec_streams_in_bounded_chunks_and_equals_one_pass(family, monkeypatch):
     codec = tiny(family).codec
-    decoder, encoder = codec.decoder.bring(ignore_progress), codec.encoder.bring(ignore_progress)
+    decoder, encoder = codec.decoder.load(ignore_progress), codec.encoder.load(ignore_progress)
     codes = torch.randint(64, (140, 8), generator=torch.Generator().manual_seed(0))
     monkeypatch.setattr(codec_network, "CHUNK_FRAMES", 140)
     monkeypatch.setattr(codec_network, "CHUNK_STEPS", 10**6)

@@ -6,7 +6,7 @@ from support.browser import open_canvas
 from support.speech_server import SpeechServer
 from support.workflows import to_api_graph
 
-from mosstts import catalog
+from mosstts.engine import catalog
 
 SAMPLING = {"seed": 7, "temperature": 1.2, "top_p": 0.7, "top_k": 30, "repetition_penalty": 1.05, "max_new_tokens": 900}
 HANDLES = {"head_handle": 0.3, "tail_handle": 1.5}

@@ -10,10 +10,10 @@ from support.hear import heard
 
 import mosstts
 from mosstts import Request
-from mosstts.calibration.checkpoint import quantize
 from mosstts.decode import loop
-from mosstts.layers import kernels
-from mosstts.layers.quantized import Int4, Int8
+from mosstts.kernels import selection as kernels
+from mosstts.kernels.quantized import Int4, Int8
+from mosstts.tuning.checkpoint import quantize
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 needs_mps = pytest.mark.skipif(not torch.backends.mps.is_available(), reason="needs Apple's MPS")
@@ -40,7 +40,7 @@ def test_demo_speaks(device, precision):
 def test_demo_speaks_quantised_also_after_an_eviction(device, precision):
     engine = mosstts.load("demo", device=device, precision=precision, kv_cache="int8")
     assert assert_speaks(engine).warnings == ()
-    engine.main_part.evict()
+    engine.main_module.evict()
     assert_speaks(engine)
 
 
@@ -108,7 +108,7 @@ def test_a_broken_capture_falls_back_and_leaves_cuda_usable(monkeypatch):
 @needs_cuda
 def test_evicting_frees_the_card_and_the_next_run_works():
     engine = mosstts.load("demo", device="cuda")
-    parts, left = (engine.main_part, engine.codec.encoder, engine.codec.decoder), []
+    parts, left = (engine.main_module, engine.codec.encoder, engine.codec.decoder), []
     for _ in range(2):
         assert_speaks(engine)
         held = torch.cuda.memory_allocated()

@@ -10,15 +10,15 @@ from support.graph_checks import Guard, NotCapturable, RecordingCapture
 
 import mosstts
 from mosstts import Request, Sampling
+from mosstts.core.types import ignore_progress
 from mosstts.decode import loop
-from mosstts.decode.graph import CaptureError, Stepper
 from mosstts.decode.state import DecodeState
-from mosstts.diffusion import denoise
-from mosstts.layers import kernels
+from mosstts.kernels import selection as kernels
+from mosstts.kernels.quantized import Int4, Int8
+from mosstts.kernels.selection import PackedInt4, StackedInt8
 from mosstts.layers.cache import KVCache
-from mosstts.layers.kernels import PackedInt4, StackedInt8
-from mosstts.layers.quantized import Int4, Int8
-from mosstts.types import ignore_progress
+from mosstts.models.sound_effect import denoise
+from mosstts.runtime.graphs import CaptureError, GraphRunner
 
 REQUESTS = [
     Request("A first text, which is the longer one.", seed=1, max_new_tokens=44, sampling=Sampling(1.2, 0.9, 20, 1.3)),
@@ -38,7 +38,7 @@ def like_a_gpu(monkeypatch):
 
 def prepared(family, **options):
     engine = tiny(family, **options)
-    return engine, engine.main_part.bring(ignore_progress), [job_of(engine, request) for request in REQUESTS]
+    return engine, engine.main_module.load(ignore_progress), [job_of(engine, request) for request in REQUESTS]
 
 
 @every_family
@@ -73,7 +73,7 @@ def test_the_guard_catches_what_it_should(fault):
 def test_a_step_runs_on_tensors_without_values(family):
     engine, _, jobs = prepared(family)
     meta = torch.device("meta")
-    network = engine.main_part.outline()
+    network = engine.main_module.meta_module()
     cache = KVCache(network.backbone.cache_shape, len(jobs), 256, meta)
     hidden = torch.empty(len(jobs), engine.family.backbone.width, device=meta)
     state = DecodeState.start(jobs, cache, hidden, network.embedding.audio.shape[1], network.start(jobs))
@@ -86,7 +86,7 @@ def test_a_replay_equals_eager_steps_also_after_settings_change(family):
     _, network, jobs = prepared(family)
 
     def rows(capture, change):
-        state, stepper = loop.prefill(network, jobs, ignore_progress), Stepper(capture, pytest.fail)
+        state, stepper = loop.prefill(network, jobs, ignore_progress), GraphRunner(capture, pytest.fail)
         for number in range(10):
             if change and number == 5:
                 state.audio_sampler.temperature.fill_(4.0)
@@ -134,7 +134,7 @@ def test_every_fused_function_traces_as_one_graph():
 
         return torch.compile(function, dynamic=True, fullgraph=True, backend=backend)
 
-    Stepper(lambda step: step() or step, pytest.fail, compile_)(partial(loop.step, network, state))
+    GraphRunner(lambda step: step() or step, pytest.fail, compile_)(partial(loop.step, network, state))
     assert traced == {"_rms_norm", "_gated", "_normed_and_turned", "_penalised", "_chances", "_pick"}
 
 
@@ -146,12 +146,12 @@ def test_a_denoising_step_passes_the_same_checks(negative_prompt, monkeypatch):
     engine.capture = RecordingCapture()
     assert torch.equal(engine.generate([request])[0].audio.samples, eager.audio.samples)
 
-    outline = engine.main_part.outline()
+    meta_module = engine.main_module.meta_module()
     contexts = [torch.zeros(length, engine.spec.text_width) for length in (4, len(negative_prompt))]
     noise = denoise.starting_noise(0, 50, engine.spec.latent_width)
-    state = denoise.DenoiseState.start(outline, noise, contexts, engine.schedule, 3, 4.0)
+    state = denoise.DenoiseState.start(meta_module, noise, contexts, engine.schedule, 3, 4.0)
     with Guard():
-        step(outline, state)
+        step(meta_module, state)
     assert state.latents.is_meta
 
 

@@ -10,8 +10,9 @@ from support.cases import assert_close
 from support.families import every_family, tiny
 
 import mosstts
-from mosstts import InputError, Request, hardware
-from mosstts.layers import kernels
+from mosstts import InputError, Request
+from mosstts.kernels import selection as kernels
+from mosstts.runtime import device as hardware
 
 CUDA, CPU = torch.device("cuda", 0), torch.device("cpu")
 
@@ -55,7 +56,7 @@ def test_a_card_without_bfloat16_gets_float32_results_from_half_the_memory(famil
     full = tiny(family)
     monkeypatch.setattr(hardware, "placements", lambda *_: [replace(widened, device=CPU)])
     widened = tiny(family)
-    assert widened.main_part.size < full.main_part.size
+    assert widened.main_module.size < full.main_module.size
     assert_close(widened.generate([request])[0].audio.samples, full.generate([request])[0].audio.samples, 1e-5)
 
 
@@ -91,7 +92,7 @@ def test_flash_attention_is_called_as_documented(monkeypatch):
     monkeypatch.setitem(sys.modules, "flash_attn", types.SimpleNamespace(flash_attn_with_kvcache=counted))
     assert hardware._flash_agrees(CPU, torch.float32)
     engine = tiny("delay")
-    engine.main_part.placement = replace(engine.placement, flash=True)
+    engine.main_module.placement = replace(engine.placement, flash=True)
     for take, other in zip(engine.generate(requests), expected, strict=True):
         assert_close(take.audio.samples, other.audio.samples, 1e-5)
     assert len(calls) > 2 * max(take.steps for take in expected)  # both layers, in every step and the prompts

@@ -11,7 +11,7 @@ from support.speech import Meddled
 import mosstts
 from mosstts import Audio, CheckpointError, InputError, Request
 from mosstts.cli import main
-from mosstts.listening.matching import wrongness
+from mosstts.listening.matching import char_error_rate
 
 PHRASES = ["Hello world, this is a test.", "Good morning, how are you today?", "Five six seven eight.", "Thank you."]
 
@@ -39,7 +39,7 @@ def whisper():
     ],
 )
 def test_only_the_words_count(meant, heard, language, passes):
-    assert (wrongness(meant, heard, language) == 0) == passes
+    assert (char_error_rate(meant, heard, language) == 0) == passes
 
 
 @pytest.mark.parametrize("voice", ["male", "female"])

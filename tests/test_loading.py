@@ -9,9 +9,10 @@ from support.folders import copy, edit_config, edit_tensors
 from support.paths import DEMO, MODELS
 
 import mosstts
-from mosstts import CheckpointError, Request, catalog
+from mosstts import CheckpointError, Request
 from mosstts.checkpoints.store import Store
-from mosstts.identify import identify
+from mosstts.engine import catalog
+from mosstts.models.identify import identify
 
 CODEC = MODELS / "codec-v1"
 

@@ -11,10 +11,11 @@ from support.families import tiny
 from support.speech import Meddled, listen, said, sentences, words_of
 
 import mosstts
-from mosstts import Audio, GenerationError, InputError, Request, catalog
+from mosstts import Audio, GenerationError, InputError, Request
 from mosstts.audio.loudness import CEILING, loudness
-from mosstts.catalog import Ability
-from mosstts.types import LONGEST_TEXT, Heard
+from mosstts.core.types import MAX_TEXT_CHARS, Heard
+from mosstts.engine import catalog
+from mosstts.engine.catalog import Ability
 
 MALE = (demo_voice("male"),)
 THREE = "One two three.\n\nRed green blue yellow, thank you.\n\nHello world."
@@ -230,7 +231,7 @@ def test_written_pieces_equal_the_kept_audio(demo):
 def test_what_is_too_long_is_refused_before_any_take(demo, monkeypatch):
     engine = Meddled(demo)
     with pytest.raises(InputError, match="the limit is 2,000,000"):
-        mosstts.render(engine, Request("a " * LONGEST_TEXT))
+        mosstts.render(engine, Request("a " * MAX_TEXT_CHARS))
     monkeypatch.setattr("psutil.virtual_memory", lambda: type("Memory", (), {"available": 1 << 20}))
     with pytest.raises(InputError, match="writes as it goes"):
         mosstts.render(engine, Request("Hello [pause 600s]"))

@@ -12,14 +12,17 @@ from support.paths import DEMO, MODELS, ROOT
 from support.speech import listen, sentences, words_of
 
 import mosstts
-from mosstts import CheckpointError, InputError, Request, hardware
-from mosstts.calibration import gptq
-from mosstts.calibration.checkpoint import quantize
+from mosstts import CheckpointError, InputError, Request
 from mosstts.cli import main
-from mosstts.layers import fusing, kernels
-from mosstts.layers.linear import Dense, Dequantizing
-from mosstts.layers.quantized import Int4, Int8
-from mosstts.types import ignore_progress
+from mosstts.core.types import ignore_progress
+from mosstts.kernels import selection as kernels
+from mosstts.kernels.linear import Dense, Dequantizing
+from mosstts.kernels.quantized import Int4, Int8
+from mosstts.layers import fusing
+from mosstts.models.local_engine import WORKING_BYTES
+from mosstts.runtime import device as hardware
+from mosstts.tuning import gptq
+from mosstts.tuning.checkpoint import quantize
 
 CPU = torch.device("cpu")
 SAMPLE = ROOT / "tests" / "data" / "formats" / "int4-v1"
@@ -52,8 +55,8 @@ def test_rounding_copes_with_rows_of_zeros(form, bound):
 @pytest.mark.parametrize(
     ("kernel", "form", "bound"),
     [
-        (kernels.Reordered, torch.float32, 1e-6),
-        (kernels.Halved, torch.bfloat16, 1e-6),
+        (kernels.OneDnnLinear, torch.float32, 1e-6),
+        (kernels.FbgemmFp16Linear, torch.bfloat16, 1e-6),
         (kernels.SplitInt8, Int8, 1e-3),
         (kernels.PackedInt8, Int8, 1e-2),
         (kernels.StackedInt8, Int8, 1e-2),
@@ -99,21 +102,21 @@ def test_demo_says_the_right_words_at_every_precision(precision, kv_cache, nativ
 
 @every_family
 def test_every_family_runs_quantised_and_its_decoder_stays_above_35_db(family):
-    exact, rough = tiny(family), tiny(family, precision="int4", kv_cache="int8")
-    assert rough.main_part.size < exact.main_part.size
-    assert rough.generate([Request("Some words to say.", max_new_tokens=40)])[0].audio.seconds
+    exact, narrow = tiny(family), tiny(family, precision="int4", kv_cache="int8")
+    assert narrow.main_module.size < exact.main_module.size
+    assert narrow.generate([Request("Some words to say.", max_new_tokens=40)])[0].audio.seconds
     codes = torch.randint(64, (20, 8), generator=torch.Generator().manual_seed(0))
-    expected, actual = (e.codec.decoder.bring(ignore_progress).decode(codes, ignore_progress) for e in (exact, rough))
+    expected, actual = (e.codec.decoder.load(ignore_progress).decode(codes, ignore_progress) for e in (exact, narrow))
     assert relative_error(actual, expected) < 10 ** (-35 / 20)
 
 
 def test_the_diffusion_model_runs_in_int8_and_has_no_cache():
-    request, rough = (
+    request, narrow = (
         Request("Rain.", task="sound", seconds=0.5, steps=2),
         tiny_diffusion(precision="int8", kv_cache="int8"),
     )
-    expected, actual = (engine.generate([request])[0].audio.samples for engine in (tiny_diffusion(), rough))
-    assert relative_error(actual, expected) < 0.2 and rough.warnings[0].startswith("kv_cache was ignored")
+    expected, actual = (engine.generate([request])[0].audio.samples for engine in (tiny_diffusion(), narrow))
+    assert relative_error(actual, expected) < 0.2 and narrow.warnings[0].startswith("kv_cache was ignored")
 
 
 def test_an_int8_cache_that_cannot_run_falls_back(monkeypatch):
@@ -175,7 +178,7 @@ def test_a_checkpoint_of_format_1_opens_with_its_values(tmp_path):
     def load(folder):
         return mosstts.load(folder, codec=MODELS / "codec-nano", device="cpu")
 
-    layer = load(SAMPLE).main_part.bring(ignore_progress).backbone.blocks[0].mlp.down
+    layer = load(SAMPLE).main_module.load(ignore_progress).backbone.blocks[0].mlp.down
     original = tiny("nano").tensors.read("transformer.h.0.mlp.fc_out.weight").float()
     assert 0.01 < relative_error((layer(torch.eye(layer.inputs)) - layer.bias).T, original) < 0.2
 
@@ -191,14 +194,14 @@ def test_auto_goes_down_the_precisions_and_then_says_what_is_needed(monkeypatch)
     def load(**options):
         return mosstts.load(DEMO / "model", codec=MODELS / "codec-nano", device="cpu", **options)
 
-    monkeypatch.setattr("mosstts.codec_engine._misfit", lambda *_: None)
+    monkeypatch.setattr("mosstts.models.moss.engine._misfit", lambda *_: None)
     for precision in ("float32", "bfloat16", "int8", "int4"):
-        monkeypatch.setattr("mosstts.parts.free_bytes", lambda _: 1 << 40)
-        needed = load(precision=precision).main_part.size * 9 // 8 + mosstts.engine.WORKING_BYTES
-        monkeypatch.setattr("mosstts.parts.free_bytes", lambda _, needed=needed: needed)
+        monkeypatch.setattr("mosstts.runtime.memory.free_bytes", lambda _: 1 << 40)
+        needed = load(precision=precision).main_module.size * 9 // 8 + WORKING_BYTES
+        monkeypatch.setattr("mosstts.runtime.memory.free_bytes", lambda _, needed=needed: needed)
         assert load().placement.storage == precision
     assert load().warnings[0].startswith("Only int4 fits")
-    monkeypatch.setattr("mosstts.parts.free_bytes", lambda _: needed - 1)
+    monkeypatch.setattr("mosstts.runtime.memory.free_bytes", lambda _: needed - 1)
     with pytest.raises(InputError, match=r"in int4 needs .* GiB, but cpu can give .* choose a smaller model"):
         load()
 
@@ -206,7 +209,7 @@ def test_auto_goes_down_the_precisions_and_then_says_what_is_needed(monkeypatch)
 def test_float32_from_16_bit_weights_equals_plain_float32(monkeypatch):
     request, narrow = Request("Hello.", max_new_tokens=40), tiny("delay")
     plain = tiny("delay")
-    plain.main_part.placement = replace(plain.placement, keeps_halves=False)
+    plain.main_module.placement = replace(plain.placement, lossless_fp16=False)
     expected = narrow.generate([request])[0].audio.samples
     monkeypatch.setattr(kernels, "candidates", lambda *_: ())
     assert_close(plain.generate([request])[0].audio.samples, expected, 1e-5)

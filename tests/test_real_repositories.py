@@ -9,11 +9,13 @@ from support.folders import hollow
 from support.paths import CONFORMANCE, real_checkpoints
 
 import mosstts
-from mosstts import Request, catalog, hardware
+from mosstts import Request
 from mosstts.checkpoints.tensors import Pickled, Stored
 from mosstts.decode import loop
-from mosstts.engine import WORKING_BYTES
-from mosstts.parts import Memory
+from mosstts.engine import catalog
+from mosstts.models.local_engine import WORKING_BYTES
+from mosstts.runtime import device as hardware
+from mosstts.runtime.memory import Memory
 
 OFFICIAL = [model for model in catalog.MODELS if model.repository]
 every_model = pytest.mark.parametrize("model", OFFICIAL, ids=lambda model: model.name)
@@ -57,9 +59,9 @@ def test_every_tensor_is_accounted_for_without_reading_any(model, repository, op
         monkeypatch.setattr(kind, "read", lambda *_: pytest.fail("weights were read"))
     engine = open_real(model, variant=model.name)
 
-    parts = {".": engine.main_part}
+    parts = {".": engine.main_module}
     if model.codec is None:
-        parts = {"transformer": engine.main_part, "text_encoder": engine.text_encoder, "vae": engine.decoder}
+        parts = {"transformer": engine.main_module, "text_encoder": engine.text_encoder, "vae": engine.decoder}
     assert {folder: part.tensor_names for folder, part in parts.items()} == {
         folder: {name for name in shapes if not name.startswith(model.repository.unused)}
         for folder, shapes in repository(model.repository)[1].items()
@@ -157,7 +159,9 @@ def on_a_card(repository, monkeypatch):
 
 @every_model
 def test_the_catalogue_has_the_true_sizes(model, on_a_card):
-    sizes = [on_a_card(model, Card(), precision=precision).main_part.size for precision in ("bfloat16", "int8", "int4")]
+    sizes = [
+        on_a_card(model, Card(), precision=precision).main_module.size for precision in ("bfloat16", "int8", "int4")
+    ]
     assert [size / 2**30 for size in sizes] == pytest.approx(model.weights_gib, abs=0.051)
 
 
@@ -168,7 +172,7 @@ def test_the_8b_needs_under_6_5_gib_at_every_stage_of_a_30_s_clone(on_a_card):
         engine, Request("Some words. " * 36, voices=(voice,), frames=375), lambda _: torch.zeros(259, 32).long()
     )
     cache = loop.cache_bytes(engine.family.backbone.cache_shape(engine.placement), [job])
-    stages = [engine.codec.encoder.size, engine.main_part.size + cache, engine.codec.decoder.size]
+    stages = [engine.codec.encoder.size, engine.main_module.size + cache, engine.codec.decoder.size]
     assert engine.placement.storage == "int4"
     assert [(size + WORKING_BYTES) / 2**30 for size in stages] == pytest.approx([3.8, 5.6, 2.2], abs=0.05)
 

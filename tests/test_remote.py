@@ -15,10 +15,11 @@ from support.speech import listen, said, sentences, words_of
 from support.speech_server import SpeechServer
 
 import mosstts
-from mosstts import InputError, Request, Sampling, ServerError, catalog
-from mosstts.fitting import fit
-from mosstts.remote import transport
-from mosstts.remote.dialects import DIALECTS
+from mosstts import InputError, Request, Sampling, ServerError
+from mosstts.engine import catalog
+from mosstts.engine.adapting import adapt_request
+from mosstts.models.remote import transport
+from mosstts.models.remote.dialects import DIALECTS
 
 MALE, FEMALE = demo_voice("male", "Good morning, how are you today?"), demo_voice("female")
 HELLO = Request("Hello.", voices=(MALE,))
@@ -85,7 +86,7 @@ def test_requests_fit_the_servers_own_schemas(kind, monkeypatch):
             "[S1] Hi.", task, (MALE, FEMALE), None, "Calm.", "fr", 30, sampling=Sampling(1, 0, 5, 0), seed=2**64 - 1
         )
         for request in (everything, replace(everything, prefix=MALE)):
-            body = dialect.body(*fit(request, dialect.model))
+            body = dialect.body(*adapt_request(request, dialect.model))
             assert schema.model_validate(body, strict=True).model_dump(include=set(body)) == body
             fields |= body.keys()
     assert fields >= (
@@ -114,7 +115,7 @@ def test_every_setting_that_a_server_ignores_is_named(kind, model, ignored):
     request = replace(
         HELLO, prefix=MALE, instruction="Calm.", language="th", frames=30, codebooks=4, sampling=Sampling(1, 1, 5)
     )
-    request, warnings = fit(request, dialect.model)
+    request, warnings = adapt_request(request, dialect.model)
     dialect.body(request, warnings)
     assert [warning.partition(" was ignored")[0] for warning in warnings if " was ignored" in warning] == ignored
 

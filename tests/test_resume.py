@@ -17,7 +17,7 @@ from support.speech import Meddled, said, sentences, words_of
 import mosstts
 from mosstts import Audio, Request, Sampling, Voice
 from mosstts.cli import main
-from mosstts.longform.resume import ResumeStore
+from mosstts.rendering.takes.resume import ResumeStore
 
 TEXTS = sentences(6, seed=1, words=(3, 4))
 REQUEST = Request("\n\n".join(TEXTS), voices=(demo_voice("female"),))

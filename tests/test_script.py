@@ -9,7 +9,8 @@ from support.cases import assert_close, demo_voice
 from support.speech import Meddled, listen, said, sentences, words_of
 
 import mosstts
-from mosstts import InputError, Request, VoiceLibrary, catalog
+from mosstts import InputError, Request, VoiceLibrary
+from mosstts.engine import catalog
 from mosstts.text.script import read_script
 
 FORMS = [

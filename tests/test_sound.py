@@ -8,7 +8,7 @@ from support.cases import demo_voice
 from support.families import tiny_diffusion
 
 import mosstts
-from mosstts import InputError, Request, parts
+from mosstts import InputError, Request
 
 BEEP = Request("A beep.", task="sound")
 
@@ -56,7 +56,7 @@ def test_what_a_sound_model_cannot_use_is_named(demo, diffusion):
 
 def test_the_diffusion_models_parts_take_turns(monkeypatch):
     engine, most = tiny_diffusion(), []
-    monkeypatch.setattr(parts, "free_bytes", lambda _: 0)
-    all_parts = (engine.text_encoder, engine.main_part, engine.decoder)
-    engine.generate([replace(BEEP, seconds=1, steps=1)], lambda _: most.append(sum(p.in_place for p in all_parts)))
+    monkeypatch.setattr("mosstts.runtime.memory.free_bytes", lambda _: 0)
+    all_parts = (engine.text_encoder, engine.main_module, engine.decoder)
+    engine.generate([replace(BEEP, seconds=1, steps=1)], lambda _: most.append(sum(p.resident for p in all_parts)))
     assert max(most) == 1

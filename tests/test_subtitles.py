@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from support.documents import srt
 
 from mosstts import InputError
+from mosstts.core.cues import Cue
 from mosstts.documents.subtitles import read_subtitles, spoken_text, whole_sentences
-from mosstts.subtitles import Cue
 
 TEXTS = ["Hello there.", "Yes, at 10:30.", "42", "-5 is cold & 3 < 4.", "你好，世界。"]
 CUES = st.lists(

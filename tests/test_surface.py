@@ -14,16 +14,28 @@ from support.paths import ROOT
 
 import mosstts
 from mosstts import cli
-from mosstts.longform.options import Options
+from mosstts.rendering.options import Options
 
 PINNED = ROOT / "tests" / "data" / "surface.json"
-# A module may import those of its own line's earlier names and of all lines above.
-LAYERS = """
-    errors types storage subtitles checkpoints text audio catalog identify layers hardware parts
-    decode codec diffusion checks fitting engine report documents voices listening sound
-    families.turn families.rows families.qwen families.family codec_engine families
-    loading longform rendering remote calibration diagnostics commands cli run __init__ __main__ utils nodes
-""".split()  # noqa: SIM905
+# From the bottom up. A package may import only those on the lines before its own.
+LAYERS = [
+    {"core"},
+    {"text", "audio"},
+    {"checkpoints"},
+    {"kernels"},
+    {"layers"},
+    {"runtime"},
+    {"decode"},
+    {"engine"},
+    {"voices", "listening", "documents"},
+    {"models", "rendering"},
+    {"tuning"},
+    {"__init__"},
+    {"cli"},
+    {"run", "__main__", "utils"},
+    {"nodes"},
+]
+LEVELS = {package: level for level, packages in enumerate(LAYERS) for package in packages}
 
 
 def surface():
@@ -76,9 +88,15 @@ def imported_modules(path):
             )
 
 
-def layer(parts):
-    parts = parts[1:] if parts[0] == "mosstts" else parts
-    return next((LAYERS.index(name) for name in (".".join(parts[:2]), ".".join(parts[:1])) if name in LAYERS), None)
+def package_of(parts):
+    if parts[0] != "mosstts":
+        return parts[0]
+    return parts[1] if len(parts) > 1 and parts[1] in LEVELS else "__init__"
+
+
+def test_every_module_lives_in_a_package_of_the_layout():
+    assert {path.name for path in (ROOT / "mosstts").glob("*.py")} == {"__init__.py", "__main__.py"}
+    assert {path.parent.name for path in (ROOT / "mosstts").glob("*/*.py")} <= LEVELS.keys()
 
 
 def test_imports_point_one_way_and_only_declared_packages_are_imported():
@@ -89,7 +107,8 @@ def test_imports_point_one_way_and_only_declared_packages_are_imported():
         allowed |= {"comfy", "folder_paths", "server"} if own[0] == "utils" else set()
         for is_ours, parts in imported_modules(path):
             if is_ours:
-                assert (layer(parts) or 0) <= layer(own), f"{'.'.join(own)} imports {'.'.join(parts)}"
+                importer, imported = package_of(own), package_of(parts)
+                assert importer == imported or LEVELS[imported] < LEVELS[importer], f"{path} imports {imported}"
             else:
                 assert parts[0] in allowed, f"{'.'.join(own)} imports {parts[0]}"
 

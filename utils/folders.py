@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..mosstts import InputError
 from ..mosstts.checkpoints.store import Store
-from ..mosstts.storage import FOLDER_NAME
+from ..mosstts.core.storage import FOLDER_NAME
 from ..mosstts.voices.library import VoiceLibrary
 
 # Where other packs keep the same models, under ComfyUI's models folder.

@@ -6,7 +6,8 @@ import torch
 from comfy import model_management
 from comfy.model_patcher import ModelPatcher
 
-from ..mosstts.parts import Memory, Part
+from ..mosstts.runtime.lazy_module import LazyModule
+from ..mosstts.runtime.memory import Memory
 
 
 class MossTTS(torch.nn.Module):
@@ -16,15 +17,15 @@ class MossTTS(torch.nn.Module):
 class PartPatcher(ModelPatcher):
     """ComfyUI makes room for the part and evicts it. The part loads itself afterwards, with progress and Cancel."""
 
-    def __init__(self, part: Part) -> None:
+    def __init__(self, part: LazyModule) -> None:
         self.part = part
         super().__init__(MossTTS(), part.placement.device, torch.device("cpu"), size=part.size)
 
     def loaded_size(self) -> int:
-        return self.part.size if self.part.in_place else 0
+        return self.part.size if self.part.resident else 0
 
     def current_loaded_device(self) -> torch.device:
-        return self.load_device if self.part.in_place else self.offload_device
+        return self.load_device if self.part.resident else self.offload_device
 
     def partially_load(self, *args: Any, **kwargs: Any) -> int:
         return 0
@@ -45,9 +46,9 @@ class ComfyMemory(Memory):
 
     def __init__(self) -> None:
         super().__init__()
-        self._patchers: dict[Part, PartPatcher] = {}
+        self._patchers: dict[LazyModule, PartPatcher] = {}
 
-    def patcher(self, part: Part) -> PartPatcher:
+    def patcher(self, part: LazyModule) -> PartPatcher:
         if part not in self._patchers:
             self._patchers[part] = PartPatcher(part)
         return self._patchers[part]
@@ -58,8 +59,8 @@ class ComfyMemory(Memory):
         reserve = model_management.extra_reserved_memory() if device.type == "cuda" else 0
         return int(model_management.get_free_memory(device) - reserve) + sum(model.loaded_size() for model in loaded)
 
-    def make_room(self, part: Part, working_bytes: int) -> None:
+    def make_room(self, part: LazyModule, working_bytes: int) -> None:
         device = part.placement.device
-        if device.type == "cpu" and not part.in_place:  # load_models_gpu makes room only on a GPU
+        if device.type == "cpu" and not part.resident:  # load_models_gpu makes room only on a GPU
             model_management.free_memory(part.size + working_bytes, device)
         model_management.load_models_gpu([self.patcher(part)], memory_required=working_bytes, force_full_load=True)

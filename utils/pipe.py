@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 
 if TYPE_CHECKING:
-    from ..mosstts.codec.files import Codec
-    from ..mosstts.engine import Engine
-    from ..mosstts.text.tokenizer import Tokenizer
+    from ..mosstts.checkpoints.tokenizer import Tokenizer
+    from ..mosstts.engine.base import Engine
+    from ..mosstts.models.moss.codec.files import Codec
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import av
 
-from ..errors import InputError
-from ..storage import replacing, writing
-from ..subtitles import Cue
+from ..core.cues import Cue
+from ..core.errors import InputError
+from ..core.storage import replacing, writing
 
 
 def require_chapter_support() -> None:

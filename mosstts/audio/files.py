@@ -9,9 +9,9 @@ import av
 import numpy as np
 import torch
 
-from ..errors import InputError
-from ..storage import move, writing
-from ..types import Audio
+from ..core.errors import InputError
+from ..core.storage import move, writing
+from ..core.types import Audio
 
 # By suffix: the container and the encoder.
 FORMATS = {

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..types import Audio
+from ..core.types import Audio
 
 SINC_ZERO_CROSSINGS = 6
 SINC_ROLLOFF = 0.99

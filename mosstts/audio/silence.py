@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import torch
 
-from ..types import Audio
+from ..core.types import Audio
 
 WINDOW_SECONDS = 0.005
 QUIET_DB = -40.0  # below the loud parts

@@ -7,7 +7,7 @@ import av
 import numpy as np
 import torch
 
-from ..types import Audio
+from ..core.types import Audio
 from .files import layout, to_frame
 from .silence import excerpt
 

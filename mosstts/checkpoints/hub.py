@@ -20,8 +20,8 @@ from http.client import HTTPException
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from ..errors import DownloadError, MossError
-from ..types import OnProgress, Progress
+from ..core.errors import DownloadError, MossError
+from ..core.types import OnProgress, Progress
 from .repository import Repository
 from .shards import index_path
 

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from ..errors import CheckpointError
+from ..core.errors import CheckpointError
 from .config import Config
 
 FILE_NAME = "quantization.json"

@@ -4,9 +4,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import CheckpointError, InputError
-from ..storage import default_folder
-from ..types import OnProgress
+from ..core.errors import CheckpointError, InputError
+from ..core.storage import default_folder
+from ..core.types import OnProgress
 from .hub import download
 from .repository import Repository
 

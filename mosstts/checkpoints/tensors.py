@@ -15,7 +15,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from ..errors import CheckpointError
+from ..core.errors import CheckpointError
 from .config import FETCH_AGAIN
 from .pickles import read_pickle
 from .shards import index_path, read_index

@@ -7,11 +7,11 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from ..errors import GenerationError
+from ..core.errors import GenerationError
+from ..core.types import OnProgress, Progress
 from ..layers.attention import SpanView, StepView
 from ..layers.cache import CacheShape, KVCache
-from ..types import OnProgress, Progress
-from .graph import Stepper
+from ..runtime.graphs import GraphRunner
 from .network import Network
 from .state import DecodeState, Job
 
@@ -61,7 +61,7 @@ def prefill(network: Network, jobs: Sequence[Job], on_progress: OnProgress) -> D
     return DecodeState.start(jobs, cache, torch.cat(last_outputs), table.shape[1], network.start(jobs))
 
 
-def run(network: Network, jobs: Sequence[Job], stepper: Stepper, on_progress: OnProgress) -> list[Generated]:
+def run(network: Network, jobs: Sequence[Job], stepper: GraphRunner, on_progress: OnProgress) -> list[Generated]:
     """All jobs use the same number of codebooks."""
     state, running = prefill(network, jobs, on_progress), list(jobs)
     results: dict[Job, Generated] = {}
@@ -117,7 +117,7 @@ def _look(state: DecodeState) -> list[bool]:
     return state.done.tolist()
 
 
-def _make_room(state: DecodeState, jobs: Sequence[Job], positions: int, stepper: Stepper) -> None:
+def _make_room(state: DecodeState, jobs: Sequence[Job], positions: int, stepper: GraphRunner) -> None:
     cache = state.cache
     capacity = _capacity(positions, jobs)
     if capacity > cache.capacity:

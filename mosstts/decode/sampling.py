@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from ..core.types import Sampling
 from ..layers.fusing import fusible
-from ..types import Sampling
 
 COLDEST = 1e-5
 

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..core.types import Sampling
 from ..layers.cache import KVCache
-from ..types import Sampling
 from .sampling import Sampler
 
 NEVER = -(2**30)

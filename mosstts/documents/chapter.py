@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from ..errors import InputError
+from ..core.errors import InputError
 
 CHAPTER_HEADING = re.compile(
     r"^[ \t\u3000]*((?i:chapter|kapitel|chapitre|capítulo|capitolo|глава)[ \t]+"

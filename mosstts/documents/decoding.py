@@ -4,7 +4,7 @@ import codecs
 import re
 import unicodedata
 
-from ..errors import InputError
+from ..core.errors import InputError
 
 ENCODINGS = {"utf-8": "utf-8", "utf-16": "utf-16", "windows-1252": "cp1252", "gb18030": "gb18030", "shift-jis": "cp932"}
 # A file without a mark is whichever of these reads as writing of its own kind.

@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
-from ..errors import InputError
+from ..core.errors import InputError
 from . import markup
 from .chapter import CHAPTER_HEADING, Chapter
 from .decoding import decode

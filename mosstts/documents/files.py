@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from ..errors import InputError, require_package
+from ..core.errors import InputError, require_package
 from . import markup
 from .chapter import CHAPTER_HEADING, Chapter, choose
 from .decoding import decode

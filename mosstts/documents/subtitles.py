@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from ..errors import InputError
-from ..subtitles import Cue
+from ..core.cues import Cue
+from ..core.errors import InputError
 from ..text.names import DIRECTION, name_key, split_name
 from ..text.split import CJK, ends_sentence
 from ..text.spoken import PAUSE, has_words

@@ -7,11 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..kernels.placement import Placement
 from .attention import Attending, View
 from .cache import CacheShape
 from .fusing import fusible
 from .norm import LayerNorm, RMSNorm
-from .placement import Placement
 from .rotary import Pairing, Rotary, Rotation
 from .weights import Weights
 

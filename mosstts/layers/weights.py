@@ -13,10 +13,10 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from . import kernels
-from .linear import Linear
-from .placement import QUANTIZED, Placement
-from .quantized import GROUP, Int4, Int8, Matrix, stacked
+from ..kernels import selection as kernels
+from ..kernels.linear import Linear
+from ..kernels.placement import QUANTIZED, Placement
+from ..kernels.quantized import GROUP, Int4, Int8, Matrix, stacked
 
 Shape = tuple[int, ...]
 
@@ -93,7 +93,7 @@ class Weights:
     @property
     def _dense_dtype(self) -> torch.dtype:
         storage = self.placement.storage
-        if storage == "float32" and self.placement.keeps_halves:
+        if storage == "float32" and self.placement.lossless_fp16:
             return self.source.dtype
         return torch.bfloat16 if storage in QUANTIZED else getattr(torch, storage)
 

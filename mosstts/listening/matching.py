@@ -6,7 +6,7 @@ import unicodedata
 from difflib import SequenceMatcher
 from typing import Any
 
-from ..errors import require_package
+from ..core.errors import require_package
 
 WRONG_SHARE = 0.15
 LONGEST_SLIP = 16  # letters in a row; more is a phrase that was skipped or made up
@@ -17,16 +17,16 @@ SYMBOLS = {"%": "percent", "&": "and", "+": "plus", "$": "dollars", "€": "euro
 LONGEST_NUMBER = 15
 
 
-def wrongness(meant: str, heard: str, language: str) -> float:
+def char_error_rate(meant: str, heard: str, language: str) -> float:
     """The share of wrong letters, or 0 where the take passes. `language` is a code such as `en`."""
     excuse = sum(len(span) for span in UNCHECKABLE.findall(meant)) * 3 // 2
     meant = re.sub(r"\[[^\]]*\]", " ", UNCHECKABLE.sub(" ", meant))
     # "1984" may be an amount, a year or four digits.
     readings = [{_letters(text, language, way) for way in ("amount", "year", "digits")} for text in (meant, heard)]
-    return min(_wrongness(a, b, excuse) for a in readings[0] for b in readings[1])
+    return min(_char_error_rate(a, b, excuse) for a in readings[0] for b in readings[1])
 
 
-def _wrongness(meant: str, heard: str, excuse: int) -> float:
+def _char_error_rate(meant: str, heard: str, excuse: int) -> float:
     changes = SequenceMatcher(None, meant, heard, autojunk=False).get_opcodes()
     slips = [max(a2 - a1, b2 - b1) for kind, a1, a2, b1, b2 in changes if kind != "equal"]
     wrong = sum(slips) - excuse

@@ -9,19 +9,20 @@ from typing import Any
 import torch
 from torch import nn
 
-from .. import hardware
 from ..audio import silence
 from ..audio.signal import conform
 from ..checkpoints.config import Config
 from ..checkpoints.store import Store
 from ..checkpoints.tensors import Tensors
-from ..errors import CheckpointError, InputError, require_package
-from ..layers.placement import Placement
+from ..checkpoints.tokenizer import BytePairTokenizer
+from ..core.errors import CheckpointError, InputError, require_package
+from ..core.types import Audio, Heard, OnProgress, Progress, ignore_progress
+from ..kernels.placement import Placement
 from ..layers.weights import Weights
-from ..parts import Memory, Part
+from ..runtime import device as hardware
+from ..runtime.lazy_module import LazyModule
+from ..runtime.memory import Memory
 from ..text.languages import NAMES
-from ..text.tokenizer import BytePairTokenizer
-from ..types import Audio, Heard, OnProgress, Progress, ignore_progress
 from .sizes import SIZES
 
 RATE, WINDOW_SECONDS = 16000, 30
@@ -44,7 +45,7 @@ class Whisper:
         self._tokenizer = BytePairTokenizer(folder / "tokenizer.json")
         self._tensors, self._memory = Tensors.open(folder / "model.safetensors"), memory
         dtype = "bfloat16" if device.type != "cpu" and hardware.computes_bfloat16(device) else "float32"
-        self.part = Part("Whisper", self._build, self._tensors, Placement(device, getattr(torch, dtype), dtype))
+        self.part = LazyModule("Whisper", self._build, self._tensors, Placement(device, getattr(torch, dtype), dtype))
 
     @property
     def fingerprint(self) -> str:
@@ -54,7 +55,7 @@ class Whisper:
         """`language` is a name such as French. Without it Whisper decides."""
         with hardware.computing():
             self._memory.make_room(self.part, WORKING_BYTES)
-            model, code, texts = self.part.bring(on_progress), CODES.get(language or ""), []
+            model, code, texts = self.part.load(on_progress), CODES.get(language or ""), []
             report = partial(on_progress, Progress("listening", 0, 1))
             hooks = [layer.register_forward_hook(lambda *_: report()) for layer in model.encoder.layers]
             try:
@@ -69,9 +70,9 @@ class Whisper:
     def _build(self, weights: Weights) -> Any:
         with torch.device("meta"):
             model = self._transformers.WhisperModel(self._config).eval()
-        for name, outline in list(model.named_parameters()):
+        for name, meta_module in list(model.named_parameters()):
             owner, _, field = name.rpartition(".")
-            tensor = weights.tensor(f"model.{name}", *outline.shape)
+            tensor = weights.tensor(f"model.{name}", *meta_module.shape)
             setattr(model.get_submodule(owner), field, nn.Parameter(tensor, requires_grad=False))
         return model
 

@@ -2,7 +2,7 @@
 
 import re
 
-from ..errors import InputError
+from ..core.errors import InputError
 
 # By code, spelt as the prompts want.
 NAMES = {

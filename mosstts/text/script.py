@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .dialogue import TYPED_TAG, tidy_tags
 from .names import DIRECTION, is_one_slip_from, looks_like_name, name_key, split_name
 from .spoken import PAUSE, has_words

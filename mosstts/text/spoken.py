@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .split import CJK, UNSPACED
 
 LONGEST_PAUSE = 600

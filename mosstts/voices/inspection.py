@@ -7,9 +7,9 @@ import numpy as np
 from ..audio import silence
 from ..audio.loudness import levelled, loudness
 from ..audio.signal import REFERENCE_LEVEL_DB
-from ..catalog import ModelInfo
+from ..core.types import FRAMES_PER_SECOND, Audio, Voice
+from ..engine.catalog import ModelInfo
 from ..text.languages import expected_frames
-from ..types import FRAMES_PER_SECOND, Audio, Voice
 
 ADVICE = "Use 10 to 20 s of one clear speaker."
 LONGEST_SECONDS, CUT_BETWEEN = 30.0, (12.0, 20.0)

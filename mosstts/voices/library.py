@@ -10,10 +10,10 @@ from pathlib import Path
 import safetensors.torch
 import torch
 
-from ..errors import InputError
-from ..storage import default_folder, replacing, safetensors_metadata, writing
+from ..core.errors import InputError
+from ..core.storage import default_folder, replacing, safetensors_metadata, writing
+from ..core.types import Audio, Voice
 from ..text.names import name_key
-from ..types import Audio, Voice
 
 SUFFIX = ".mossvoice"
 FORMAT, VERSION = "mosstts-voice", 1

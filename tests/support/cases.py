@@ -49,7 +49,7 @@ def pack():
     if PACK not in sys.modules:
         spec = importlib.util.spec_from_file_location(PACK, ROOT / "__init__.py")
         sys.modules[PACK] = module = importlib.util.module_from_spec(spec)
-        importlib.import_module("mosstts.rendering")
+        importlib.import_module("mosstts.rendering.speech")
         sys.modules.update({f"{PACK}.{name}": m for name, m in sys.modules.items() if name.split(".")[0] == "mosstts"})
         spec.loader.exec_module(module)
     return sys.modules[PACK]

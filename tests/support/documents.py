@@ -5,7 +5,7 @@ import zipfile
 import av
 import numpy as np
 
-from mosstts.subtitles import Cue, to_srt
+from mosstts.core.cues import Cue, to_srt
 
 CONTAINER = """<?xml version="1.0"?><container xmlns="urn:oasis:names:tc:opendocument:xmlns:container"><rootfiles>
 <rootfile full-path="OPS/book.opf"/></rootfiles></container>"""

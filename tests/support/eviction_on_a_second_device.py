@@ -20,19 +20,19 @@ sys.modules["pack"] = pack = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(pack)
 
 card, memory = torch.device("meta"), importlib.import_module("pack.utils.memory").ComfyMemory()
-importlib.import_module("pack.mosstts.parts").SPARE_RAM = 1 << 60  # a meta tensor cannot move to RAM
+importlib.import_module("pack.mosstts.runtime.lazy_module").SPARE_RAM = 1 << 60  # a meta tensor cannot move to RAM
 management.get_free_memory = lambda device=None, torch_free_too=False: (free, 0) if torch_free_too else free
 free = 1 << 40
 engine = pack.mosstts.load("demo", device=card, memory=memory)
-parts, seen = (engine.main_part, engine.codec.decoder), []
+parts, seen = (engine.main_module, engine.codec.decoder), []
 
 for part in (*parts, parts[0]):
     memory.make_room(part, 0)
-    part.bring(lambda progress: None)
-    seen.append([part.in_place for part in parts])
+    part.load(lambda progress: None)
+    seen.append([part.resident for part in parts])
 
 # Another model lacks a single byte.
 free = 0
 management.free_memory(1, card)
-seen.append([part.in_place for part in parts])
+seen.append([part.resident for part in parts])
 print(json.dumps(seen))

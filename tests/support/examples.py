@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 
-from mosstts import VoiceLibrary, catalog
+from mosstts import VoiceLibrary
+from mosstts.engine import catalog
 
 from .cases import demo_voice
 from .documents import srt, write_video

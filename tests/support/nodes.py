@@ -3,7 +3,7 @@
 import time
 import uuid
 
-from mosstts import catalog
+from mosstts.engine import catalog
 
 from .comfy_host import Graph
 

@@ -4,7 +4,8 @@ import random
 import re
 from dataclasses import replace
 
-from mosstts import Engine, catalog
+from mosstts import Engine
+from mosstts.engine import catalog
 
 from .hear import hear
 

@@ -1,0 +1,59 @@
+"""The flags that several commands share."""
+
+from argparse import ArgumentParser
+from pathlib import Path
+
+from ...core.types import KV_CACHES, PRECISIONS, SERVER_KINDS, Request
+from ...engine import catalog
+from ...listening.sizes import SIZES
+
+MODEL_HELP = f"a repository id, a folder or one of: {', '.join(model.name for model in catalog.MODELS)}"
+VOICE_HELP = "a recording, a voice file or a name in the voice library"
+
+
+def add_output(parser: ArgumentParser, default: str) -> None:
+    kinds = ".wav, .flac, .mp3, .opus or .m4a (%(default)s)"
+    parser.add_argument("-o", "--output", type=Path, default=Path(default), help=kinds)
+    parser.add_argument("--subtitles", type=Path, metavar="FILE", help="also write the text with its times, as SRT")
+
+
+def add_reading(parser: ArgumentParser, chapters: bool = False) -> None:
+    parser.add_argument("--encoding", default="auto", help="of the file, where it cannot be told")
+    if chapters:
+        parser.add_argument("--chapters", default="", help="of the file, as in 1-3,7")
+
+
+def add_cast(parser: ArgumentParser) -> None:
+    meaning = f"a character's voice: {VOICE_HELP}. Repeat it for each"
+    parser.add_argument("--cast", action="append", default=[], metavar="NAME=VOICE", help=meaning)
+
+
+def add_loading(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("loading")
+    group.add_argument("--variant", help="which model a folder holds, where its files leave that open")
+    group.add_argument("--codec", help="a folder to use instead of the model's own codec")
+    group.add_argument("--precision", default="auto", help=", ".join(PRECISIONS))
+    group.add_argument("--kv-cache", default="auto", help=", ".join(KV_CACHES))
+    group.add_argument("--attention", default="auto", help="auto, sdpa, flash_attention_2")
+    group.add_argument("--device", default="auto", help="auto, cpu, mps, cuda:N")
+
+
+def add_speaking(parser: ArgumentParser) -> None:
+    parser.add_argument("--model", help=f"{MODEL_HELP}. Default: nano, or local-v1.5 on a GPU")
+    group = parser.add_argument_group("speaking")
+    group.add_argument("--language", help="a name or a code, such as French or fr")
+    group.add_argument("--seed", type=int, default=0, help="another seed gives other takes")
+    group.add_argument("--loudness", type=float, metavar="LUFS", help="from -40 to -14 (-20)")
+    group.add_argument("--pronunciations", type=Path, metavar="FILE", help="lines of `word = how to say it`")
+    group.add_argument("--listener", help=f"have Whisper check each take: a folder or one of {', '.join(SIZES)}")
+    group.add_argument("--no-resume", action="store_true", help="neither keep nor use finished segments")
+    group.add_argument("--temperature", type=float, help="this and the next three default to the model's")
+    group.add_argument("--top-p", type=float)
+    group.add_argument("--top-k", type=int)
+    group.add_argument("--repetition-penalty", type=float)
+    group.add_argument("--max-new-tokens", type=int, default=Request.max_new_tokens, help="of each take")
+    add_loading(parser)
+    group = parser.add_argument_group("a server instead of this machine")
+    group.add_argument("--server", action="append", metavar="URL", help="SGLang-Omni or vLLM-Omni; repeat it for more")
+    group.add_argument("--server-kind", default="auto", help=", ".join(SERVER_KINDS))
+    group.add_argument("--concurrency", type=int, default=8, help="requests at once (%(default)s)")

@@ -1,0 +1,47 @@
+"""write a calibrated int4 copy of a model, which the loader opens as a folder"""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ...core.errors import InputError
+from ...core.storage import default_folder
+from . import flags as shared
+from .status import StatusLine
+
+if TYPE_CHECKING:
+    from ...engine.base import Engine
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("model", help=shared.MODEL_HELP)
+    parser.add_argument("-o", "--output", type=Path, help="a new folder. Default: NAME-int4 in the models folder")
+    parser.add_argument("--takes", type=int, default=64, help="how many to calibrate on (%(default)s)")
+    parser.add_argument("--variant", help="which model a folder holds, where its files leave that open")
+    parser.add_argument("--codec", help="a folder to use instead of the model's own codec")
+    parser.add_argument("--device", default="auto", help="auto, cpu, cuda:N")
+
+
+def run(flags: Namespace, status: StatusLine) -> None:
+    from ...runtime.device import find_device
+    from ...tuning.checkpoint import quantize
+
+    engine, device = _faithful_engine(flags, status), find_device(flags.device)
+    name = Path(flags.model).resolve().name if Path(flags.model).is_dir() else engine.info.id.replace("/", "--")
+    output = flags.output or default_folder("models") / f"{name}-int4"
+    # MPS cannot factorise the matrices.
+    quantize(engine, output, flags.takes, device if device.type == "cuda" else find_device("cpu"), status)
+    status.say(f"Wrote {output}. Name that folder as the model.")
+
+
+def _faithful_engine(flags: Namespace, status: StatusLine) -> Engine:
+    """The takes must not come from plainly rounded int4, so on a small card the CPU makes them."""
+    from ...models.loading import load
+
+    options = {"variant": flags.variant, "codec": flags.codec, "precision": "int8", "on_progress": status}
+    try:
+        return load(flags.model, device=flags.device, **options)
+    except InputError:
+        return load(flags.model, device="cpu", **options)

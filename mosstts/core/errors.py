@@ -1,0 +1,68 @@
+"""Failures that a user can act on. Every message names the cause and the remedy."""
+
+import importlib
+from pathlib import Path
+from typing import Any
+
+from .messages import Message
+
+
+class MossError(Exception):
+    """Base of the errors that are shown as one plain line."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.message = Message.of(message)
+
+    @property
+    def field(self) -> str | None:
+        """The input that the error is about."""
+        return self.message.field
+
+
+class InputError(MossError, ValueError):
+    """A text, recording or setting cannot be used."""
+
+    @classmethod
+    def unreadable(cls, path: str | Path, error: OSError) -> "InputError":
+        return cls(f"{path} cannot be read ({error.strerror}). Check the path.")
+
+
+class CheckpointError(MossError):
+    """A model's files are missing, damaged or of the wrong kind."""
+
+    @classmethod
+    def missing(cls, path: Path) -> "CheckpointError":
+        return cls(f"{path.parent} has no {path.name}. Download it from the model's page.")
+
+
+class DownloadError(MossError):
+    """A model could not be fetched from the hub."""
+
+
+class GenerationError(MossError):
+    """The model ran but gave no usable audio."""
+
+    @classmethod
+    def not_finite(cls, what: str) -> "GenerationError":
+        return cls(f"{what} that are not finite. Set precision to float32, or download the model's files again.")
+
+    @classmethod
+    def out_of_memory(cls, remedy: str) -> "GenerationError":
+        return cls(f"Memory ran out. Close other programs, {remedy} or choose a smaller model.")
+
+
+class ServerError(GenerationError):
+    """A speech server could not be reached, or refused a request."""
+
+
+def require_package(module: str, distribution: str, feature: str = "The listener") -> Any:
+    """For the libraries that only some features need."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"{feature} needs the {distribution} package ({error}). "
+            f"Install it with `python -m pip install {distribution}`, "
+            "using the Python that runs ComfyUI or mosstts."
+        ) from None

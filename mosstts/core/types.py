@@ -1,0 +1,149 @@
+"""What goes into an engine and what comes out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+FRAMES_PER_SECOND = 12.5
+MAX_SPEAKERS = 5
+MAX_TOKENS = 16384
+MAX_SEED = 2**64 - 1
+MAX_HANDLE_SECONDS = 10.0
+MAX_TEXT_CHARS = 2_000_000  # characters: about 38 hours of English
+LOUDNESS_RANGE = (-40.0, -14.0)
+MAX_DIFFUSION_STEPS = 500
+MAX_GUIDANCE = 20.0
+PRECISIONS = ("auto", "bfloat16", "float32", "int8", "int4")
+KV_CACHES = ("auto", "int8")
+SERVER_KINDS = ("auto", "sglang-omni", "vllm-omni")
+MAX_CONCURRENCY = 256
+
+Task = Literal["speech", "design", "sound", "dialogue"]
+Ending = Literal["natural", "limit", "empty"]
+Stage = Literal[
+    "downloading",
+    "connecting",
+    "loading",
+    "encoding",
+    "reading",
+    "generating",
+    "decoding",
+    "listening",
+    "speaking",
+    "calibrating",
+]
+WAITING_STAGES = ("downloading", "loading")
+
+
+@dataclass(frozen=True, eq=False)
+class Audio:
+    samples: Tensor  # [channels, samples], float32 on the CPU
+    rate: int
+
+    @property
+    def seconds(self) -> float:
+        return self.samples.shape[-1] / self.rate
+
+
+@dataclass(frozen=True)
+class Voice:
+    audio: Audio
+    transcript: str = ""
+    name: str = "the reference"  # what messages call it
+
+
+@dataclass(frozen=True)
+class Sampling:
+    temperature: float  # 0 is greedy
+    top_p: float
+    top_k: int
+    repetition_penalty: float = 1.0
+
+    def __str__(self) -> str:
+        return (
+            f"temperature {self.temperature:g}, top_p {self.top_p:g}, top_k {self.top_k}, "
+            f"repetition_penalty {self.repetition_penalty:g}"
+        )
+
+
+@dataclass(frozen=True)
+class Request:
+    """One generation. `text` is the words to speak, a dialogue script or the description of a sound."""
+
+    text: str
+    task: Task = "speech"
+    voices: tuple[Voice | None, ...] = ()  # by speaker
+    prefix: Voice | None = None  # a recording to continue, with its transcript
+    instruction: str = ""
+    language: str | None = None
+    frames: int | None = None  # the length to aim for; wins over `seconds`
+    seconds: float | None = None
+    speaker_count: int = 2
+    normalize: bool = True  # the official clean-up of a dialogue script
+    codebooks: int | None = None  # None: all of them
+    steps: int = 100  # this and the next two are for diffusion
+    guidance: float = 4.0
+    negative_prompt: str = ""
+    sampling: Sampling | None = None  # None: what the makers recommend
+    max_new_tokens: int = 4096
+    seed: int = 0
+    verbatim: bool = False  # the text is tidy already, so no official clean-up touches it
+    exact_join: bool = False  # after a prefix, keep the frame that the official code cuts
+
+    @property
+    def target_frames(self) -> int | None:
+        if self.frames is not None or self.seconds is None:
+            return self.frames
+        return max(1, math.floor(self.seconds * FRAMES_PER_SECOND))
+
+
+DEFAULT_REQUEST = Request("")  # every field at its default
+
+
+@dataclass(frozen=True)
+class Take:
+    audio: Audio
+    ending: Ending
+    steps: int
+    settings: str  # those that shaped it, in words
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: Stage
+    done: int
+    total: int  # an estimate while generating
+    subject: str = ""
+    note: str = ""
+
+    def __str__(self) -> str:
+        doing = f"{self.stage.capitalize()} {self.subject}".strip()
+        if self.stage == "downloading":
+            return f"{doing}: {self.done / 1e9:.2f} of {self.total / 1e9:.2f} GB"
+        return f"{doing}: {100 * self.done // max(self.total, 1)}%{self.note and f', {self.note}'}"
+
+
+# Called often. Raising from it cancels the work.
+OnProgress = Callable[[Progress], None]
+
+
+def ignore_progress(progress: Progress) -> None:
+    """The callback of a caller who does not watch."""
+
+
+class Heard(NamedTuple):
+    text: str
+    language: str  # a code such as `en`
+
+
+class Listener(Protocol):
+    @property
+    def fingerprint(self) -> str: ...
+    def hear(self, audio: Audio, language: str | None, on_progress: OnProgress) -> Heard: ...

@@ -1,1 +1,0 @@
-"""The `auto` mode: texts of any length, scripts and dubbing. It knows models only as `Engine`."""

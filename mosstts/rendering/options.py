@@ -1,0 +1,30 @@
+"""How a text is rendered, beyond what one request holds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..core.types import LOUDNESS_RANGE, MAX_HANDLE_SECONDS, Audio, Listener, OnProgress, ignore_progress
+from ..engine.validation import require_range
+
+
+@dataclass(frozen=True)
+class Options:
+    single_take: bool = False  # one generation, exactly as the request says
+    loop: bool = False  # for sounds
+    head_handle: float = 0.0  # seconds of silence
+    tail_handle: float = 0.0
+    loudness: float | None = None  # LUFS. None: -20, or the level of the recording that is continued
+    pronunciations: str = ""
+    listener: Listener | None = None
+    resume: Path | None = None  # the folder that keeps finished segments
+    write: Callable[[Audio], None] | None = None  # takes the audio piece by piece, which is then not kept
+    on_progress: OnProgress = ignore_progress
+
+    def __post_init__(self) -> None:
+        require_range("head_handle", self.head_handle, 0, MAX_HANDLE_SECONDS)
+        require_range("tail_handle", self.tail_handle, 0, MAX_HANDLE_SECONDS)
+        if self.loudness is not None:
+            require_range("loudness", self.loudness, *LOUDNESS_RANGE)
