@@ -68,6 +68,7 @@ class ModelInfo:
     weights_gib: tuple[float, float, float] = (0.0, 0.0, 0.0)  # of its main part in bfloat16, int8 and int4
     segment_frames: int = 300  # the most that `auto` expects of one take
     shortest_reference: float = 5.0  # seconds of speech
+    frame_rate: float = 12.5  # frames of audio in a second
 
     @property
     def id(self) -> str:
