@@ -27,6 +27,7 @@ MAX_CONCURRENCY = 256
 Task = Literal["speech", "design", "sound", "dialogue"]
 Ending = Literal["natural", "limit", "empty"]
 Stage = Literal[
+    "checking",
     "downloading",
     "connecting",
     "loading",
@@ -122,6 +123,7 @@ class Progress:
     total: int  # an estimate while generating
     subject: str = ""
     note: str = ""
+    warnings: tuple[str, ...] = ()  # those that are known before the work starts. The result repeats them
 
     def __str__(self) -> str:
         doing = f"{self.stage.capitalize()} {self.subject}".strip()

@@ -60,6 +60,11 @@ class RenderStats:
     def warn(self, *warnings: str) -> None:
         self._warnings.update(dict.fromkeys(warnings))
 
+    def announce_warnings(self, on_progress: OnProgress) -> None:
+        """Reports the warnings so far, so that the user can cancel before any download or work."""
+        if self.warnings:
+            on_progress(Progress("checking", 0, 1, warnings=self.warnings))
+
     def summary(self, engine: Engine, mode: str, seed: int, seconds: float, rate: int) -> str:
         times = self.stopwatch.seconds
         waiting = sum(times.get(stage, 0.0) for stage in WAITING_STAGES)

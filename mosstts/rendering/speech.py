@@ -6,8 +6,8 @@ from ..audio.signal import is_silent, pad
 from ..core.cues import Cue
 from ..core.errors import GenerationError
 from ..core.types import Request, Take
+from ..engine.adapting import adapt_request
 from ..engine.base import Engine
-from ..engine.validation import validate_request
 from . import sound
 from .narration import Narration
 from .options import Options
@@ -29,14 +29,15 @@ def render(engine: Engine, request: Request, **options: Any) -> Rendering:
 
 
 def _without_segments(engine: Engine, request: Request, options: Options) -> Rendering:
-    validate_request(request)
-    exact_seconds = None if options.single_take else request.seconds
-    requests = [request] if exact_seconds is None else sound.plan(engine, request, exact_seconds, options.loop)
     stats = RenderStats(options.on_progress)
-    takes = engine.generate(requests, stats.stopwatch)
-    stats.warn(*engine.warnings, *(warning for take in takes for warning in (*take.warnings, *_judge(take, request))))
+    stats.warn(*engine.warnings, *adapt_request(request, engine.info)[1])
     stats.warn(*reference_warnings(request, engine.info), *_loop_warnings(request, options))
     stats.warn(*(f"{name} was ignored: it is for speech in auto mode." for name in AUTO_ONLY if getattr(options, name)))
+    stats.announce_warnings(options.on_progress)
+    exact_seconds = None if options.single_take else request.seconds
+    requests = [request] if exact_seconds is None else sound.plan(engine, request, exact_seconds, options.loop)
+    takes = engine.generate(requests, stats.stopwatch)
+    stats.warn(*engine.warnings, *(warning for take in takes for warning in (*take.warnings, *_judge(take, request))))
     audio = takes[0].audio
     if request.task == "sound":
         audio, shortfall = sound.assemble(takes, exact_seconds, options.loop)

@@ -32,6 +32,7 @@ class TakeRecorder:
         self._engine, self._listener = engine, options.listener
         self._base = base = replace(base, sampling=base.sampling or engine.info.sampling)
         self._casting = Casting(engine, base, voices)
+        self._on_progress = options.on_progress
         self._overall = RenderProgress(options.on_progress)
         self._attempts = 1 if base.sampling and base.sampling.temperature == 0 else ATTEMPTS
         self._resume_folder = options.resume
@@ -42,6 +43,7 @@ class TakeRecorder:
 
     def record(self, segments: Sequence[Segment]) -> Iterator[tuple[Segment, SegmentAudio]]:
         """In order, a few batches at a time, so that memory does not grow with the text."""
+        self.stats.announce_warnings(self._on_progress)
         if self._resume_folder is not None and len(segments) > 1:
             maker = f"{self._engine.fingerprint} {self._listener.fingerprint if self._listener else ''}"
             self._store = ResumeStore(self._resume_folder, maker)
