@@ -23,7 +23,7 @@ from ...layers.rotary import Rotary, Rotation
 from ...layers.transformer import MLP
 from ...layers.weights import Weights
 
-TEXT_ROWS = 512
+MAX_TEXT_TOKENS = 512
 WAVE_BASE = 10000.0
 GELU = partial(F.gelu, approximate="tanh")
 
@@ -147,7 +147,7 @@ class DiT(nn.Module):
 
     def read_text(self, context: Tensor) -> list[Text]:
         """[tokens, text width], without padding, to what each block needs."""
-        padding, device, dtype = TEXT_ROWS - len(context), self.placement.device, self.placement.dtype
+        padding, device, dtype = MAX_TEXT_TOKENS - len(context), self.placement.device, self.placement.dtype
         rows = self.text(F.pad(context.to(device, dtype), (0, 0, 0, min(padding, 1)))[None])
         bias = torch.zeros(1, rows.shape[1], device=device, dtype=dtype)
         bias[0, -1] = math.log(max(padding, 1))

@@ -1,54 +1,37 @@
-"""SoundEffect v2.0. Its text encoder, diffusion transformer and decoder never need to be in memory together."""
+"""The engine of SoundEffect v2.0: encode the caption, denoise latents, and decode them to a waveform.
+
+The three networks run one after another, so they never need to be in memory together.
+"""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ...checkpoints.config import Config
 from ...checkpoints.pickles import read_pickle
 from ...checkpoints.tensors import Tensors
 from ...checkpoints.tokenizer import BytePairTokenizer
 from ...core.errors import GenerationError, InputError
+from ...core.messages import Field, Message
 from ...core.types import FRAMES_PER_SECOND, Audio, OnProgress, Progress, Request, Take
 from ...engine import validation
 from ...engine.adapting import adapt_request
-from ...layers.attention import SpanView
-from ...layers.cache import KVCache
-from ...layers.transformer import Transformer
-from ...layers.weights import Weights
+from ...kernels.placement import Placement
 from ...runtime.device import computing
 from ...runtime.graphs import GraphRunner
 from ...runtime.lazy_module import LazyModule
 from ..local_engine import LocalEngine, Setup
-from ..qwen import qwen_spec
 from . import denoise
 from .caption import clean_caption
-from .dit import TEXT_ROWS, DiT, DiTSpec
+from .dit import MAX_TEXT_TOKENS, DiT, DiTSpec
+from .text_encoder import TextEncoder
 from .vae import WaveDecoder
 
 DEFAULT_SECONDS = 5.0
-DENOISING_BYTES = 512 << 20
-
-
-class TextEncoder(nn.Module):
-    def __init__(self, weights: Weights, config: Config) -> None:
-        super().__init__()
-        spec = qwen_spec(config)
-        self.table = weights.table("model.embed_tokens.weight", config.size("vocab_size"), spec.width)
-        self.transformer = Transformer(weights / "model", spec)
-        self.placement = weights.placement
-
-    def forward(self, ids: Sequence[int], on_layer: Callable[[], None]) -> Tensor:
-        """[tokens, width] on the CPU."""
-        if not ids:
-            return torch.zeros(0, self.table.width)
-        device = self.placement.device
-        view = SpanView(KVCache(self.transformer.cache_shape, 1, len(ids), device), 0, len(ids))
-        return self.transformer(self.table.rows(ids, device, self.placement.dtype)[None], view, on_layer)[0].cpu()
+DENOISING_BYTES = 512 << 20  # the DiT's activations, on top of the working memory that every module gets
 
 
 class SoundEffectEngine(LocalEngine):
@@ -57,95 +40,135 @@ class SoundEffectEngine(LocalEngine):
     main_module: LazyModule[DiT]
 
     def __init__(self, setup: Setup) -> None:
-        folder, unused = setup.folder, setup.unused_tensors
-        index, scheduler = (
-            Config.read(folder / "model_index.json"),
-            Config.read(folder / "scheduler/scheduler_config.json"),
-        )
+        folder = setup.folder
+        pipeline = Config.read(folder / "model_index.json")
+        scheduler = Config.read(folder / "scheduler/scheduler_config.json")
         self.spec = DiTSpec.read(Config.read(folder / "transformer/config.json"))
         tensors = Tensors.open(folder / "transformer/diffusion_pytorch_model.safetensors")
-        setup = replace(setup, placements=[replace(placement, large_batch=True) for placement in setup.placements])
-        super().__init__(setup, partial(DiT, spec=self.spec), tensors)
-        self.sample_rate = index.size("sample_rate")
-        self.longest_seconds = index.number("max_inference_seconds")
+
+        # The DiT multiplies all frames at once, which needs other kernels than a language model's single step.
+        placements = [replace(placement, large_batch=True) for placement in setup.placements]
+        super().__init__(replace(setup, placements=placements), partial(DiT, spec=self.spec), tensors)
+
+        self.sample_rate = pipeline.size("sample_rate")
+        self.longest_seconds = pipeline.number("max_inference_seconds")
         self.schedule = denoise.Schedule(scheduler.number("shift"), scheduler.size("num_train_timesteps"))
         self.tokenizer = BytePairTokenizer(folder / "tokenizer/tokenizer.json")
-
-        build = partial(TextEncoder, config=Config.read(folder / "text_encoder/config.json"))
-        tensors = Tensors.open(folder / "text_encoder/model.safetensors", unused)
-        self.text_encoder = LazyModule("text encoder", build, tensors, self.placement.at_least_int8())
-        tensors.require_only(self.text_encoder.tensor_names)
-
-        path = folder / "vae/vae_128d_48k.pth"
-        vae = Config(read_pickle(path), path)
-        sizes = vae.section("metadata").section("kwargs")
-        tensors = Tensors.pickled(path, vae.section("state_dict").values, unused)
-        self.decoder = LazyModule(
-            "VAE decoder", partial(WaveDecoder, sizes=sizes), tensors, self.placement.in_float32()
-        )
-        tensors.require_only(self.decoder.tensor_names)
-        self.frames_per_second = self.sample_rate / math.prod(sizes.sizes("decoder_rates"))
+        self.text_encoder = _open_text_encoder(setup, self.placement.at_least_int8())
+        self.decoder, hop = _open_decoder(setup, self.placement.in_float32())
+        self.frames_per_second = self.sample_rate / hop
         if setup.codec_folder is not None:
-            self.warnings += (f"codec_local_path was ignored: {self.info.label} has its own decoder.",)
+            ignored = Message("{codec_local_path} was ignored: {model} has its own decoder.", model=self.info.label)
+            self.warnings += (ignored,)
 
     def takes(self, requests: Sequence[Request], on_progress: OnProgress) -> Iterator[tuple[int, Take]]:
-        for number, (request, warnings) in enumerate([self._prepare(request) for request in requests]):
+        # All requests are checked before the first one is generated, so a bad one costs no time.
+        prepared = [self._prepare(request) for request in requests]
+        for index, (request, warnings) in enumerate(prepared):
             with computing():
                 take = self._take(request, warnings, on_progress)
-            yield number, take
+            yield index, take
 
     def prompts(self, request: Request, warnings: list[str]) -> list[list[int]]:
-        """The description's tokens, then the negative prompt's unless guidance is 1."""
-        suffix = f" duration: {_seconds(request):.1f}s"
-        ids, ending = self.tokenizer.encode(clean_caption(request.text + suffix)), self.tokenizer.encode(suffix)
-        if len(ids) > TEXT_ROWS:
-            ids = ids[: TEXT_ROWS - len(ending)] + ending
-            warnings.append(
-                f"{validation.TEXT_INPUTS[request.task]} was cut to the {TEXT_ROWS} tokens that the model reads."
-            )
+        """Tokenize the caption and, unless guidance is 1, the negative prompt. Whatever is cut adds a warning."""
+        caption = self._caption_tokens(request, warnings)
         negative = self.tokenizer.encode(clean_caption(request.negative_prompt))
-        if request.guidance == 1 and negative:
-            warnings.append("negative_prompt was ignored: it has no effect while guidance is 1.")
-        elif len(negative) > TEXT_ROWS:
-            warnings.append(f"negative_prompt was cut to the {TEXT_ROWS} tokens that the model reads.")
-        return [ids] if request.guidance == 1 else [ids, negative[:TEXT_ROWS]]
+        if request.guidance == 1:
+            if negative:
+                warnings.append(Message("{negative_prompt} was ignored: it has no effect while {guidance} is 1."))
+            return [caption]
+        if len(negative) > MAX_TEXT_TOKENS:
+            warnings.append(_cut_warning("negative_prompt"))
+        return [caption, negative[:MAX_TEXT_TOKENS]]
+
+    def _caption_tokens(self, request: Request, warnings: list[str]) -> list[int]:
+        """Tokenize the description followed by its duration. A long description is cut, and the duration stays."""
+        suffix = f" duration: {_seconds(request):.1f}s"
+        tokens = self.tokenizer.encode(clean_caption(request.text + suffix))
+        if len(tokens) <= MAX_TEXT_TOKENS:
+            return tokens
+        warnings.append(_cut_warning(validation.TEXT_INPUTS[request.task]))
+        suffix_tokens = self.tokenizer.encode(suffix)
+        return tokens[: MAX_TEXT_TOKENS - len(suffix_tokens)] + suffix_tokens
 
     def _prepare(self, request: Request) -> tuple[Request, list[str]]:
+        """Adapt the request to the model, or refuse it."""
         request, warnings = adapt_request(request, self.info)
-        if _seconds(request) > self.longest_seconds:
+        seconds = _seconds(request)
+        if seconds > self.longest_seconds:
             raise InputError(
-                f"duration_seconds is {_seconds(request):g}, and one take of {self.info.label} has at most "
-                f"{self.longest_seconds:g} s. Lower it, or use the auto mode, which joins takes."
+                Message(
+                    "{duration_seconds} is {seconds:g}, and one take of {model} has at most {limit:g} s. "
+                    "Lower it, or use the auto mode, which joins takes.",
+                    seconds=seconds,
+                    model=self.info.label,
+                    limit=self.longest_seconds,
+                )
             )
         return request, warnings
 
     def _take(self, request: Request, warnings: list[str], on_progress: OnProgress) -> Take:
-        reading = partial(on_progress, Progress("reading", 0, 1))
-        contexts = [self.load(self.text_encoder, on_progress)(ids, reading) for ids in self.prompts(request, warnings)]
-        latents = self._denoise(request, contexts, GraphRunner(self.capture, warnings.append), on_progress)
-        frames = round(_seconds(request) * self.frames_per_second)
-        samples = self.load(self.decoder, on_progress).decode(latents, frames, on_progress)
-        if not samples.isfinite().all():
-            raise GenerationError.not_finite("The decoder gave samples")
+        contexts = self._encode(self.prompts(request, warnings), on_progress)
+        latents = self._denoise(request, contexts, warnings, on_progress)
+        audio = self._decode(latents, _seconds(request), on_progress)
         settings = f"steps {request.steps}, guidance {request.guidance:g}"
-        return Take(Audio(samples, self.sample_rate), "natural", request.steps, settings, tuple(warnings))
+        return Take(audio, "natural", request.steps, settings, tuple(warnings))
+
+    def _encode(self, prompts: list[list[int]], on_progress: OnProgress) -> list[Tensor]:
+        encoder = self.load(self.text_encoder, on_progress)
+        on_layer = partial(on_progress, Progress("reading", 0, 1))
+        return [encoder(tokens, on_layer) for tokens in prompts]
 
     def _denoise(
-        self, request: Request, contexts: list[Tensor], stepper: GraphRunner, on_progress: OnProgress
+        self, request: Request, contexts: list[Tensor], warnings: list[str], on_progress: OnProgress
     ) -> Tensor:
-        # Always the whole length: every frame attends to all, so fewer would give another sound.
+        # The model's whole length is denoised even for a short take. Every frame attends to all others, so fewer
+        # frames would give another sound than the official code.
         frames = round(self.longest_seconds * self.frames_per_second)
         noise = denoise.starting_noise(request.seed, frames, self.spec.latent_width)
         dit = self.load(self.main_module, on_progress, DENOISING_BYTES)
         state = denoise.DenoiseState.start(dit, noise, contexts, self.schedule, request.steps, request.guidance)
-        return denoise.run(dit, state, stepper, on_progress)
+        return denoise.run(dit, state, GraphRunner(self.capture, warnings.append), on_progress)
+
+    def _decode(self, latents: Tensor, seconds: float, on_progress: OnProgress) -> Audio:
+        frames = round(seconds * self.frames_per_second)
+        samples = self.load(self.decoder, on_progress).decode(latents, frames, on_progress)
+        if not samples.isfinite().all():
+            raise GenerationError.not_finite("The decoder gave samples")
+        return Audio(samples, self.sample_rate)
+
+
+def open_engine(setup: Setup) -> SoundEffectEngine:
+    return SoundEffectEngine(setup)
+
+
+def _open_text_encoder(setup: Setup, placement: Placement) -> LazyModule[TextEncoder]:
+    config = Config.read(setup.folder / "text_encoder/config.json")
+    tensors = Tensors.open(setup.folder / "text_encoder/model.safetensors", setup.unused_tensors)
+    encoder = LazyModule("text encoder", partial(TextEncoder, config=config), tensors, placement)
+    tensors.require_only(encoder.tensor_names)
+    return encoder
+
+
+def _open_decoder(setup: Setup, placement: Placement) -> tuple[LazyModule[WaveDecoder], int]:
+    """Return the VAE's decoder and the number of samples in one of its frames."""
+    path = setup.folder / "vae/vae_128d_48k.pth"
+    checkpoint = Config(read_pickle(path), path)
+    config = checkpoint.section("metadata").section("kwargs")
+    tensors = Tensors.pickled(path, checkpoint.section("state_dict").values, setup.unused_tensors)
+    decoder = LazyModule("VAE decoder", partial(WaveDecoder, config=config), tensors, placement)
+    tensors.require_only(decoder.tensor_names)
+    return decoder, math.prod(config.sizes("decoder_rates"))
 
 
 def _seconds(request: Request) -> float:
+    """The take's length, rounded to the tenth of a second that the caption states."""
     if request.frames is not None:
         return round(request.frames / FRAMES_PER_SECOND, 1)
     return round(request.seconds or DEFAULT_SECONDS, 1)
 
 
-def open_engine(setup: Setup) -> SoundEffectEngine:
-    return SoundEffectEngine(setup)
+def _cut_warning(field: str) -> Message:
+    return Message(
+        "{text} was cut to the {limit} tokens that the model reads.", text=Field(field), limit=MAX_TEXT_TOKENS
+    )

@@ -70,9 +70,13 @@ class Residual(nn.Sequential):
 
 
 class WaveDecoder(nn.Module):
-    def __init__(self, weights: Weights, sizes: Config) -> None:
+    def __init__(self, weights: Weights, config: Config) -> None:
         super().__init__()
-        latent_width, width, rates = sizes.size("latent_dim"), sizes.size("decoder_dim"), sizes.sizes("decoder_rates")
+        latent_width, width, rates = (
+            config.size("latent_dim"),
+            config.size("decoder_dim"),
+            config.sizes("decoder_rates"),
+        )
         model = weights / "decoder.model"
         layers: list[nn.Module] = [
             Convolution(weights / "post_quant_conv", latent_width, latent_width, 1),

@@ -1,4 +1,4 @@
-"""A codec's folder, opened as two parts."""
+"""Opens a codec's folder as an encoder and a decoder, each of which loads on first use."""
 
 import math
 from dataclasses import dataclass, replace
@@ -10,6 +10,7 @@ import torch
 from ....checkpoints.config import Config
 from ....checkpoints.tensors import Tensors
 from ....core.errors import CheckpointError
+from ....core.messages import Message
 from ....kernels.placement import Placement
 from ....runtime.lazy_module import LazyModule
 from .network import Decoder, Encoder
@@ -25,18 +26,37 @@ class Codec:
 
     @classmethod
     def open(cls, folder: Path, decoding: Placement, room: float = math.inf) -> "Codec":
-        """An encoder of more than `room` bytes runs on the CPU, which is bearable once for each voice."""
-        if not (folder / "config.json").is_file():
-            raise CheckpointError(
-                f"codec_local_path: {folder} has no config.json. Name the folder that holds the codec's config.json "
-                "and weights, or leave it empty to download the codec."
-            )
-        spec, tensors = CodecSpec.read(Config.read(folder / "config.json")), Tensors.open(folder / "model.safetensors")
-        # Less than float32 changes a reference's codes.
-        encoder = LazyModule("codec encoder", partial(Encoder, spec=spec), tensors, decoding.in_float32())
+        """Check the folder's config and its tensors' names and shapes. No weights are read yet.
+
+        `decoding` is the decoder's placement. The encoder goes to the same device unless it has more than `room`
+        bytes. Then it runs on the CPU, which is bearable because each voice is encoded only once.
+        """
+        spec = _read_spec(folder)
+        tensors = Tensors.open(folder / "model.safetensors")
+
+        # The encoder computes in float32, because a lower precision changes a reference's codes.
+        encoder = _lazy_encoder(spec, tensors, decoding.in_float32())
         if encoder.size > room:
             on_cpu = replace(encoder.placement, device=torch.device("cpu"))
-            encoder = LazyModule("codec encoder", partial(Encoder, spec=spec), tensors, on_cpu)
+            encoder = _lazy_encoder(spec, tensors, on_cpu)
         decoder = LazyModule("codec decoder", partial(Decoder, spec=spec), tensors, decoding)
+
         tensors.require_only(encoder.tensor_names | decoder.tensor_names)
         return cls(spec, tensors, encoder, decoder)
+
+
+def _read_spec(folder: Path) -> CodecSpec:
+    path = folder / "config.json"
+    if not path.is_file():
+        raise CheckpointError(
+            Message(
+                "{codec_local_path}: {folder} has no config.json. Name the folder that holds the codec's config.json "
+                "and weights, or leave it empty to download the codec.",
+                folder=folder,
+            )
+        )
+    return CodecSpec.read(Config.read(path))
+
+
+def _lazy_encoder(spec: CodecSpec, tensors: Tensors, placement: Placement) -> LazyModule[Encoder]:
+    return LazyModule("codec encoder", partial(Encoder, spec=spec), tensors, placement)
