@@ -1,9 +1,10 @@
+import functools
 import os
 
 import hypothesis
 import pytest
 import torch
-from support import comfy_install
+from support import comfy_install, folders, mock_card
 from support.comfy_host import Host
 from support.hub import Hub
 from support.paths import ROOT
@@ -55,6 +56,18 @@ def demo():
 @pytest.fixture(scope="session")
 def comfyui():
     return comfy_install.find_or_install()
+
+
+@pytest.fixture
+def on_card(comfyui, tmp_path):
+    """`on_card(function, *arguments, card=Card(...))` calls a function on a mock card. See `support/mock_card.py`."""
+    return functools.partial(mock_card.call, comfyui, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def real_size_models(tmp_path_factory):
+    """A models folder with every official repository at its real size. The weights are holes in sparse files."""
+    return folders.hollow_store(tmp_path_factory.mktemp("real-size"))
 
 
 @pytest.fixture(scope="session")

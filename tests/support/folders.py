@@ -8,6 +8,8 @@ import shutil
 import torch
 from safetensors.torch import load_file, save_file
 
+from mosstts.engine import catalog
+
 from .paths import real_checkpoints
 
 
@@ -47,6 +49,14 @@ def hollow(name, folder):
     return shapes
 
 
+def hollow_store(folder):
+    """A models folder in which `load` finds every official model and codec by name."""
+    for entry in (*catalog.MODELS, *catalog.CODECS):
+        if entry.repository:
+            hollow(entry.repository.name, folder / entry.repository.folder_name)
+    return folder
+
+
 def _write_weights(listing, files):
     folder, shapes = listing.parent, json.loads(listing.read_text())
     if pickle := next((path for path in files if path.suffix in (".bin", ".pth")), None):
@@ -65,11 +75,14 @@ def _write_weights(listing, files):
 
 
 def _write_hollow(path, shapes):
+    is_codec = any(name.startswith(("quantizer.", "encoder.", "decoder.")) for name in shapes)
+    dtype, itemsize = ("F32", 4) if is_codec else ("BF16", 2)
     header, end = {}, 0
     for name, shape in shapes.items():
-        start, end = end, end + 2 * math.prod(shape)
-        header[name] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, end]}
+        start, end = end, end + itemsize * math.prod(shape)
+        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [start, end]}
     encoded = json.dumps(header).encode()
+    encoded += b" " * (-len(encoded) % 8)
     with path.open("wb") as file:
         file.write(len(encoded).to_bytes(8, "little") + encoded)
         file.truncate(8 + len(encoded) + end)
