@@ -12,7 +12,7 @@ from torch import Tensor
 from ...core.errors import GenerationError
 from ...core.types import OnProgress, Progress
 from ...runtime.graphs import GraphRunner
-from .dit import DiT, Text
+from .dit import DiT, TextCache
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class DenoiseState:
     times: Tensor
     strides: Tensor
     guidance: Tensor
-    prompts: Sequence[list[Text]]  # the description, then the negative prompt unless guidance is 1
+    prompts: Sequence[list[TextCache]]  # the description, then the negative prompt unless guidance is 1
 
     @classmethod
     def start(
@@ -43,10 +43,10 @@ class DenoiseState:
         return cls(
             latents=noise.to(device, copy=True),
             step=torch.zeros(1, dtype=torch.long, device=device),
-            times=dit.read_times(levels[:-1] * schedule.training_steps),
+            times=dit.embed_times(levels[:-1] * schedule.training_steps),
             strides=levels.diff().to(device),
             guidance=torch.tensor(guidance, dtype=torch.float32, device=device),
-            prompts=[dit.read_text(context) for context in contexts],
+            prompts=[dit.cache_text(context) for context in contexts],
         )
 
 
