@@ -1,7 +1,8 @@
 """Runs a checkpoint's own code on one of our prompts.
 
-This is a script of its own, because that code needs another environment: transformers 5.0.0. It reads an order
-from the file in its first argument, and writes the answer to the second.
+This file is a script, and imports nothing of ours, because that code needs another environment: transformers 5.0.0.
+It reads an order from the file in its first argument, and writes the answer to the file in its second.
+`comparison.run_checkpoint_code` describes both.
 """
 
 import importlib
@@ -13,55 +14,86 @@ from types import ModuleType
 from typing import Any
 
 import torch
+from torch import Tensor
+
+GREEDY = {
+    "text_temperature": 1.0,
+    "text_top_k": 1,
+    "audio_temperature": 1.0,
+    "audio_top_k": 1,
+    "audio_repetition_penalty": 1.0,
+}
 
 
 def main(order_path: str, answer_path: str) -> None:
     order = torch.load(order_path, weights_only=True)
-    device, started = torch.device(order["device"]), time.perf_counter()
+    with torch.no_grad():
+        torch.save(_answer(order), answer_path)
+
+
+def _answer(order: dict[str, Any]) -> dict[str, Any]:
+    device = torch.device(order["device"])
+    started = time.perf_counter()
     model = _open("model", order, dtype=getattr(torch, order["dtype"]), attn_implementation="sdpa").to(device).eval()
     codec = _open("codec", order, dtype=torch.float32).to(device).eval()
-    torch.backends.cuda.enable_cudnn_sdp(False)  # as the makers advise
-    prompt, codes = order["prompt"][None].to(device), order["codes"].T[:, None].to(device)
-    logits: list[torch.Tensor] = []
-    heads = list(model.audio_lm_heads) if hasattr(model, "audio_lm_heads") else list(model.lm_heads)[1:]
+    torch.backends.cuda.enable_cudnn_sdp(False)  # the makers advise against cuDNN attention
+    prompt = order["prompt"][None].to(device)
+    codes = order["codes"].T[:, None].to(device)  # their codec takes [codebooks, batch, frames]
 
-    def note(_: Any, __: Any, output: torch.Tensor) -> None:
-        logits.append(output.reshape(-1, output.shape[-1])[-1].float().cpu())
-
-    def generate(steps: int, **settings: Any) -> Any:
-        mask = torch.ones(prompt.shape[:2], dtype=torch.bool, device=device)
-        return model.generate(input_ids=prompt, attention_mask=mask, max_new_tokens=steps, **settings)
-
-    with torch.no_grad():
-        hooks = [head.register_forward_hook(note) for head in heads]
-        generate(
-            1, text_temperature=1.0, text_top_k=1, audio_temperature=1.0, audio_top_k=1, audio_repetition_penalty=1.0
-        )
-        for hook in hooks:
-            hook.remove()
-        answer: dict[str, Any] = {
-            "logits": torch.stack(logits[-len(heads) :]),
-            "load": time.perf_counter() - started,
-            "runs": [],
-        }
-        for _ in range(order["repeats"]):
-            started = time.perf_counter()
-            generate(order["steps"], **order["sampling"])
-            generated = time.perf_counter()
-            decoded = codec.decode(codes, return_dict=True, **order["decoding"])
-            answer["audio"] = decoded.audio[0].float().cpu()
-            answer["runs"].append((generated - started, time.perf_counter() - started))
+    answer: dict[str, Any] = {"logits": _first_step_logits(model, prompt), "runs": []}
+    answer["load"] = time.perf_counter() - started
+    for _ in range(order["repeats"]):
+        started = time.perf_counter()
+        _generate(model, prompt, order["steps"], order["sampling"])
+        generated = time.perf_counter()
+        decoded = codec.decode(codes, return_dict=True, **order["decoding"])
+        answer["audio"] = decoded.audio[0].float().cpu()
+        answer["runs"].append((generated - started, time.perf_counter() - started))
     answer["gpu_peak"] = torch.cuda.max_memory_allocated(device) if device.type == "cuda" else 0
-    torch.save(answer, answer_path)
+    return answer
+
+
+def _first_step_logits(model: Any, prompt: Tensor) -> Tensor:
+    """The audio heads' logits in one greedy step, [codebooks, codes]. `generate` does not return them."""
+    logits: list[Tensor] = []
+
+    def record(head: Any, inputs: Any, output: Tensor) -> None:
+        last_position = output.reshape(-1, output.shape[-1])[-1]
+        logits.append(last_position.float().cpu())
+
+    heads = _audio_heads(model)
+    hooks = [head.register_forward_hook(record) for head in heads]
+    _generate(model, prompt, 1, GREEDY)
+    for hook in hooks:
+        hook.remove()
+    return torch.stack(logits[-len(heads) :])
+
+
+def _audio_heads(model: Any) -> list[Any]:
+    if hasattr(model, "audio_lm_heads"):
+        return list(model.audio_lm_heads)
+    return list(model.lm_heads)[1:]  # the first is the text head
+
+
+def _generate(model: Any, prompt: Tensor, steps: int, sampling: dict[str, Any]) -> None:
+    mask = torch.ones(prompt.shape[:2], dtype=torch.bool, device=prompt.device)
+    model.generate(input_ids=prompt, attention_mask=mask, max_new_tokens=steps, **sampling)
 
 
 def _open(part: str, order: dict[str, Any], **options: Any) -> Any:
-    """Imported from the folder itself: transformers' own copying misses files that are imported indirectly."""
-    folder, package = Path(order[part]), ModuleType(f"checkpoint_{part}")
+    """Load the `model` or the `codec` with the class that its config names.
+
+    The folder is imported as a package. transformers would copy the code elsewhere first, and miss the files that
+    are imported indirectly.
+    """
+    folder = Path(order[part])
+    package = ModuleType(f"checkpoint_{part}")
     package.__path__ = [str(folder)]
     sys.modules[package.__name__] = package
-    module, name = json.loads((folder / "config.json").read_bytes())["auto_map"]["AutoModel"].split(".")
-    return getattr(importlib.import_module(f"{package.__name__}.{module}"), name).from_pretrained(folder, **options)
+    config = json.loads((folder / "config.json").read_bytes())
+    module_name, class_name = config["auto_map"]["AutoModel"].split(".")
+    module = importlib.import_module(f"{package.__name__}.{module_name}")
+    return getattr(module, class_name).from_pretrained(folder, **options)
 
 
 if __name__ == "__main__":
