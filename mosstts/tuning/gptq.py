@@ -1,4 +1,8 @@
-"""GPTQ (Frantar et al., 2022): round one input at a time, and let the inputs still to come make up for the error."""
+"""GPTQ (Frantar et al., 2022), which quantises a matrix so that its outputs change as little as possible.
+
+It rounds the matrix one column at a time. After each, it adjusts the columns still to come so that they make up for
+the rounding error, which they can do as far as the layer's inputs are correlated.
+"""
 
 from collections.abc import Callable
 
@@ -8,58 +12,97 @@ from torch import Tensor
 from ..core.errors import GenerationError
 from ..kernels.quantized import GROUP, ROWS_AT_ONCE, Int4, grid, nearest_levels
 
-BLOCK = 128
-DAMPINGS = (0.01, 0.1, 1.0)  # the next is tried when rounding errors break the factorisation
-SHRINKS = (1.0, 0.96, 0.92, 0.88, 0.84, 0.8)  # of a group's range
+BLOCK_COLUMNS = 128  # their errors reach the later columns together, in one matrix product
+# Added to the Hessian's diagonal, as shares of its mean. The next is added only if the factorisation fails.
+DAMPINGS = (0.01, 0.1, 1.0)
+RANGE_SHARES = (1.0, 0.96, 0.92, 0.88, 0.84, 0.8)  # how much of a group's range its 16 levels may cover
 
 
-def quantize(weight: Tensor, moments: Tensor, on_block: Callable[[], None]) -> Int4:
-    """`moments` is the sum of x xᵀ over the layer's inputs x."""
-    loudness = moments.diagonal()
-    grids = [_best_grid(rows.float(), loudness) for rows in weight.split(ROWS_AT_ONCE)]
-    scales, middles = (torch.cat(pieces).T.contiguous() for pieces in zip(*grids, strict=True))
-    # The loudest inputs go first, while there are most others to make up for them.
-    order = loudness.argsort(descending=True, stable=True)
-    spread = _spread(moments[order][:, order])
-    columns, groups = weight.T[order].float(), (order // GROUP).tolist()
+def quantize(weight: Tensor, hessian: Tensor, on_block: Callable[[], None]) -> Int4:
+    """Quantise `weight`, [outputs, inputs]. `hessian`, [inputs, inputs], is the sum of x xᵀ over the inputs x."""
+    input_energy = hessian.diagonal()
+    # The grids are fixed beforehand (`static_groups`), so that a group stays a run of neighbouring inputs.
+    scales, middles = _choose_grids(weight, input_energy)
+
+    # Activation order (`desc_act`): the inputs with most energy go first, while most others can make up for them.
+    order = input_energy.argsort(descending=True, stable=True)
+    feedback = _inverse_cholesky(hessian[order][:, order])
+    columns = weight.T[order].float()
+    groups = (order // GROUP).tolist()
+
     levels = torch.empty_like(columns, dtype=torch.uint8)
-    for start in range(0, len(columns), BLOCK):
-        end = min(start + BLOCK, len(columns))
-        for n in range(start, end):
-            scale, middle = scales[groups[n]], middles[groups[n]]
-            levels[n] = level = nearest_levels(columns[n], scale, middle)
-            columns[n] -= torch.addcmul(middle, level - 8, scale)  # now its error
-            columns[n + 1 : end].addr_(spread[n, n + 1 : end], columns[n], alpha=-1)
-        columns[end:].addmm_(spread[start:end, end:].T, columns[start:end], alpha=-1)
+    for start in range(0, len(columns), BLOCK_COLUMNS):
+        end = min(start + BLOCK_COLUMNS, len(columns))
+        for index in range(start, end):
+            scale = scales[groups[index]]
+            middle = middles[groups[index]]
+            level = nearest_levels(columns[index], scale, middle)
+            levels[index] = level
+            # The column is not needed again, so its place holds its rounding error from here on.
+            columns[index] -= torch.addcmul(middle, level - 8, scale)
+            columns[index + 1 : end].addr_(feedback[index, index + 1 : end], columns[index], alpha=-1)
+        columns[end:].addmm_(feedback[start:end, end:].T, columns[start:end], alpha=-1)
         on_block()
-    return Int4.of_levels(levels[order.argsort()].T.contiguous(), scales.T.contiguous(), middles.T.contiguous())
+
+    levels = levels[order.argsort()]
+    return Int4.of_levels(levels.T.contiguous(), scales.T.contiguous(), middles.T.contiguous())
 
 
-def _best_grid(rows: Tensor, loudness: Tensor) -> tuple[Tensor, Tensor]:
-    """A narrower range clips a group's extremes, and rounds the rest more finely."""
-    groups = rows.unflatten(1, (-1, GROUP))
-    importance = (loudness + loudness.mean() * DAMPINGS[0]).view(-1, GROUP)
-    lowest, highest = groups.amin(2, keepdim=True), groups.amax(2, keepdim=True)
-    centre, reach = (lowest + highest) / 2, (highest - lowest) / 2
-    tried = []
-    for shrink in SHRINKS:
-        scales, middles = grid(centre - shrink * reach, centre + shrink * reach)
-        error = (nearest_levels(groups, scales, middles) - 8) * scales + middles - groups
-        tried.append((scales, middles, (error.square() * importance).sum(2, keepdim=True)))
-    all_scales, all_middles, errors = (torch.cat(column, 2) for column in zip(*tried, strict=True))
-    best = errors.argmin(2, keepdim=True)
-    return all_scales.gather(2, best)[..., 0], all_middles.gather(2, best)[..., 0]
+def _choose_grids(weight: Tensor, input_energy: Tensor) -> tuple[Tensor, Tensor]:
+    """Choose the scale and the middle of every group's levels. Both are [groups, outputs]."""
+    importance = input_energy + input_energy.mean() * DAMPINGS[0]
+    scales = []
+    middles = []
+    for rows in weight.split(ROWS_AT_ONCE):
+        groups = rows.float().unflatten(1, (-1, GROUP))
+        row_scales, row_middles = _best_grid(groups, importance.view(-1, GROUP))
+        scales.append(row_scales)
+        middles.append(row_middles)
+    return torch.cat(scales).T.contiguous(), torch.cat(middles).T.contiguous()
 
 
-def _spread(moments: Tensor) -> Tensor:
-    """Row n says how much of input n's error each later input takes on. `moments` is used up."""
-    # The usual Cholesky factor of the inverse is the inverse of the reversed matrix's factor, which costs half.
-    reversed_ = moments.div_(moments.diagonal().mean().clamp(min=1e-30)).flip(0, 1)
+def _best_grid(groups: Tensor, importance: Tensor) -> tuple[Tensor, Tensor]:
+    """For each of [rows, groups, GROUP], find the range whose rounding errors weigh least.
+
+    A narrower range clips the group's extremes, and rounds the other weights more finely.
+    """
+    lowest = groups.amin(2, keepdim=True)
+    highest = groups.amax(2, keepdim=True)
+    centre = (lowest + highest) / 2
+    radius = (highest - lowest) / 2
+    scales = []
+    middles = []
+    costs = []
+    for share in RANGE_SHARES:
+        scale, middle = grid(centre - share * radius, centre + share * radius)
+        rounded = (nearest_levels(groups, scale, middle) - 8) * scale + middle
+        scales.append(scale)
+        middles.append(middle)
+        costs.append(((rounded - groups).square() * importance).sum(2, keepdim=True))
+    best = torch.cat(costs, 2).argmin(2, keepdim=True)
+    return torch.cat(scales, 2).gather(2, best)[..., 0], torch.cat(middles, 2).gather(2, best)[..., 0]
+
+
+def _inverse_cholesky(hessian: Tensor) -> Tensor:
+    """The upper Cholesky factor of the Hessian's inverse, with each row divided by its diagonal entry.
+
+    Row n says how much of column n's error each later column takes on. `hessian` is overwritten to save memory.
+    """
+    hessian.div_(hessian.diagonal().mean().clamp(min=1e-30))
+    # Factorising the reversed matrix and inverting that factor gives the same result as inverting first, at half
+    # the cost.
+    reversed_hessian = hessian.flip(0, 1)
+    factor = _damped_cholesky(reversed_hessian)
+    identity = hessian.zero_().fill_diagonal_(1)
+    upper = torch.linalg.solve_triangular(factor, identity, upper=False).flip(0, 1)
+    return upper.div_(upper.diagonal().clone()[:, None])
+
+
+def _damped_cholesky(matrix: Tensor) -> Tensor:
+    """The lower Cholesky factor, with as little damping as succeeds. The damping is added to `matrix` in place."""
     for damping in DAMPINGS:
-        reversed_.diagonal().add_(damping)
-        factor, failed = torch.linalg.cholesky_ex(reversed_)
+        matrix.diagonal().add_(damping)
+        factor, failed = torch.linalg.cholesky_ex(matrix)
         if not failed:
-            identity = moments.zero_().fill_diagonal_(1)
-            upper = torch.linalg.solve_triangular(factor, identity, upper=False).flip(0, 1)
-            return upper.div_(upper.diagonal().clone()[:, None])
+            return factor
     raise GenerationError.not_finite("The calibration met values")
