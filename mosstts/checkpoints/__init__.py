@@ -1,1 +1,1 @@
-"""A model's files: finding, fetching, recognising and reading them. None of a checkpoint's code is ever run."""
+"""Finds, downloads and reads a model's files. None of a checkpoint's code is ever run."""

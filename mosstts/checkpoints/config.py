@@ -1,4 +1,4 @@
-"""A checkpoint's JSON files."""
+"""Reads a checkpoint's JSON files."""
 
 from __future__ import annotations
 
@@ -9,12 +9,22 @@ from typing import Any
 
 from ..core.errors import CheckpointError
 
-FETCH_AGAIN = "Delete the file and download it again."
+FETCH_AGAIN = "Replace it with a whole copy from the model's page."
+
+
+def unreadable(path: Path, error: OSError) -> CheckpointError:
+    """Return the error for a checkpoint's file that the system cannot open or read."""
+    if isinstance(error, FileNotFoundError):
+        return CheckpointError.missing(path)
+    return CheckpointError(f"{path} cannot be read ({error.strerror}). Check the drive and the file's permissions.")
 
 
 @dataclass(frozen=True)
 class Config:
-    """A JSON object whose missing or mistyped values are reported with the file's name."""
+    """A JSON object whose missing or mistyped values are reported with the file's name.
+
+    A value of null counts as missing. Without a `default`, a missing value is an error.
+    """
 
     values: dict[str, Any]
     path: Path
@@ -23,11 +33,9 @@ class Config:
     def read(cls, path: Path) -> Config:
         try:
             values = json.loads(path.read_bytes())
-        except FileNotFoundError:
-            raise CheckpointError.missing(path) from None
         except OSError as error:
-            raise CheckpointError(f"{path} cannot be read ({error.strerror}). Check its permissions.") from None
-        except ValueError as error:
+            raise unreadable(path, error) from None
+        except (ValueError, RecursionError) as error:
             raise CheckpointError(f"{path} is not valid JSON ({error}). {FETCH_AGAIN}") from None
         if not isinstance(values, dict):
             raise CheckpointError(f"{path} does not hold a JSON object. {FETCH_AGAIN}")
@@ -40,12 +48,14 @@ class Config:
         return self._value(key, int, "a whole number", default)
 
     def size(self, key: str, default: int | None = None) -> int:
-        if (size := self.integer(key, default)) < 1:
+        """Return a whole number that is at least 1."""
+        size = self.integer(key, default)
+        if size < 1:
             raise self.refuse(f"`{key}` is {size}")
         return size
 
     def sizes(self, key: str) -> list[int]:
-        return [Config({key: item}, self.path).size(key) for item in self._value(key, (list, tuple), "a list")]
+        return [item.size(key) for item in self._items(key)]
 
     def number(self, key: str, default: float | None = None) -> float:
         return self._value(key, (int, float), "a number", default)
@@ -54,22 +64,30 @@ class Config:
         return self._value(key, str, "text", default)
 
     def section(self, key: str) -> Config:
+        """Return the object that is nested under `key`."""
         return Config(self._value(key, dict, "an object"), self.path)
 
     def sections(self, key: str) -> list[Config]:
-        items = self._value(key, list, "a list")
-        return [Config({key: item}, self.path).section(key) for item in items]
+        return [item.section(key) for item in self._items(key)]
 
     def expect(self, key: str, *supported: Any) -> None:
-        """Refuse an option that the engine would otherwise compute wrongly without a word."""
+        """Refuse any other value of `key`, because the engine would silently compute the wrong thing for it."""
         if key in self and self.values[key] not in supported:
             raise self.refuse(f"`{key}` is {self.values[key]!r}")
 
     def refuse(self, reason: str) -> CheckpointError:
+        """Return an error about this file, for the caller to raise."""
         return CheckpointError(f"{self.path} cannot be used: {reason}. Restore the model's original {self.path.name}.")
+
+    def _items(self, key: str) -> list[Config]:
+        """Wrap each item of a list as the value of `key`, so that it is checked like any other value."""
+        items = self._value(key, (list, tuple), "a list")
+        return [Config({key: item}, self.path) for item in items]
 
     def _value(self, key: str, kind: type | tuple[type, ...], kind_name: str, default: Any = None) -> Any:
         value = self.values[key] if key in self else default
+        if value is None:
+            raise self.refuse(f"`{key}` is missing")
         if not isinstance(value, kind):
-            raise self.refuse(f"`{key}` is missing" if value is None else f"`{key}` is not {kind_name}")
+            raise self.refuse(f"`{key}` is not {kind_name}")
         return value

@@ -1,4 +1,4 @@
-"""PyTorch pickles, which Nano and SoundEffect v2.0's VAE come as."""
+"""Reads PyTorch pickles, the format of Nano and of SoundEffect v2.0's VAE."""
 
 import pickle
 from pathlib import Path
@@ -11,14 +11,15 @@ from .config import FETCH_AGAIN
 
 
 def read_pickle(path: Path) -> dict[str, Any]:
-    """Only with `weights_only`, because any other pickle can run code. The tensors stay on disk until read."""
+    """Return the pickle's dictionary. Its tensors are mapped, so they stay on disk until they are read."""
     if not path.is_file():
         raise CheckpointError.missing(path)
     try:
+        # Without `weights_only`, a pickle can run any code.
         contents = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
     except pickle.UnpicklingError:
         contents = None
-    except (RuntimeError, OSError, EOFError, ValueError):
+    except Exception:  # damaged opcodes make torch's unpickler raise errors of almost any type
         raise CheckpointError(f"{path} is truncated or is not a PyTorch file. {FETCH_AGAIN}") from None
     if not isinstance(contents, dict):
         raise CheckpointError(f"{path} holds more than weights, so it is not opened. Use the official file.")

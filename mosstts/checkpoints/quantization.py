@@ -1,4 +1,4 @@
-"""The file that marks a folder as the work of `mosstts quantize`."""
+"""Reads and writes the file that marks a folder as the output of `mosstts quantize`."""
 
 import json
 from pathlib import Path
@@ -7,17 +7,20 @@ from ..core.errors import CheckpointError
 from .config import Config
 
 FILE_NAME = "quantization.json"
-FORMAT, VERSION = "mosstts-int4", 1
+FORMAT = "mosstts-int4"
+VERSION = 1
 
 
 def read(folder: Path) -> str | None:
-    """The short name of the model that was quantised. None for any other folder."""
-    if not (folder / FILE_NAME).is_file():
+    """Return the short name of the model that was quantised, or None for any other folder."""
+    path = folder / FILE_NAME
+    if not path.is_file():
         return None
-    config = Config.read(folder / FILE_NAME)
+    config = Config.read(path)
     if config.text("format", "") != FORMAT:
         return None
-    if (version := config.integer("version")) > VERSION:
+    version = config.integer("version")
+    if version > VERSION:
         raise CheckpointError(
             f"{folder} has format version {version}, and this release reads up to {VERSION}. Update it."
         )

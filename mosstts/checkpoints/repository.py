@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from .shards import index_path, read_index
+from .shards import shard_paths
 
 
 @dataclass(frozen=True)
 class Repository:
-    id: str
+    id: str  # owner/name
     revision: str
     files: tuple[str, ...]  # a .safetensors name also stands for an index and its shards
     unused: tuple[str, ...] = ()  # prefixes of tensors that are stored but never read
@@ -21,8 +21,12 @@ class Repository:
     def folder_name(self) -> str:
         return self.id.replace("/", "--")
 
+    def needed_files(self, folder: Path) -> list[Path]:
+        """Return the files that a copy in `folder` needs. Shards are known only once their index is there."""
+        needed: list[Path] = []
+        for name in self.files:
+            needed += shard_paths(folder / name, self.unused)
+        return needed
+
     def missing_files(self, folder: Path) -> list[Path]:
-        wanted: list[Path] = []
-        for path in (folder / name for name in self.files):
-            wanted += read_index(path, self.unused) if index_path(path).is_file() else [path]
-        return [path for path in wanted if not path.is_file()]
+        return [path for path in self.needed_files(folder) if not path.is_file()]

@@ -1,133 +1,171 @@
 """Reads a checkpoint's tensors, one at a time.
 
-The safetensors library maps whole files, which Windows charges to the page file and every system counts as our
-memory. Plain reads keep memory flat, leave no file open and can fetch single rows.
+The reader is our own because the safetensors library maps whole files, which Windows charges to the page file.
+Plain reads keep memory flat, leave no file open and can fetch single rows.
 """
 
 import functools
 import hashlib
-import json
 import math
+import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from ..core.errors import CheckpointError
-from .config import FETCH_AGAIN
+from .config import FETCH_AGAIN, unreadable
+from .header import Entry, FileVersion, read_header
 from .pickles import read_pickle
-from .shards import index_path, read_index
+from .shards import shard_paths
 
+# The types that weights may have, by their names in safetensors. U8 holds packed int4 weights.
 DTYPES = {"BF16": torch.bfloat16, "F16": torch.float16, "F32": torch.float32, "F64": torch.float64, "U8": torch.uint8}
-HEADER_LIMIT = 100_000_000
+DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 
-@dataclass(frozen=True)
 class Stored:
-    path: Path
-    dtype: str
-    shape: tuple[int, ...]
-    start: int
-    end: int
+    """A tensor in a safetensors file."""
+
+    def __init__(self, path: Path, version: FileVersion, entry: Entry) -> None:
+        self.path = path
+        self.dtype = entry.dtype
+        self.shape = entry.shape
+        self._version = version
+        self._start = entry.start
+        self._bytes = entry.end - entry.start
 
     @property
-    def intact(self) -> bool:
-        return self.end - self.start == math.prod(self.shape) * DTYPES[self.dtype].itemsize
+    def is_readable(self) -> bool:
+        """Whether its type is known, and it has as many bytes as its type and shape need."""
+        if self.dtype not in DTYPES:
+            return False
+        return self._bytes == math.prod(self.shape) * DTYPES[self.dtype].itemsize
 
     def read(self, rows: Sequence[int] | None) -> Tensor:
-        shape = self.shape if rows is None else (len(rows), *self.shape[1:])
-        offsets = [0] if rows is None else [row * (self.end - self.start) // self.shape[0] for row in rows]
+        """Read the given rows, or all of the tensor."""
+        if rows is None:
+            return self._read_pieces(self.shape, [0])
+        row_bytes = self._bytes // self.shape[0]
+        return self._read_pieces((len(rows), *self.shape[1:]), [row * row_bytes for row in rows])
+
+    def _read_pieces(self, shape: tuple[int, ...], offsets: list[int]) -> Tensor:
+        """Fill a new tensor from pieces of equal size, which lie at `offsets` bytes into the stored one."""
         tensor = torch.empty(shape, dtype=DTYPES[self.dtype], device="cpu")
         pieces = tensor.view(len(offsets), -1).view(torch.uint8).numpy()
         try:
             with self.path.open("rb") as file:
                 for piece, offset in zip(pieces, offsets, strict=True):
-                    file.seek(self.start + offset)
-                    if file.readinto(piece.data) != len(piece):
-                        raise CheckpointError(f"{self.path} has been cut short since it was opened. {FETCH_AGAIN}")
+                    file.seek(self._start + offset)
+                    file.readinto(piece.data)
+                # Checking after the reads also catches a file that was rewritten or cut short during them.
+                _require_unchanged(self.path, self._version, os.fstat(file.fileno()))
         except OSError as error:
-            raise _unreadable(self.path, error) from None
+            raise unreadable(self.path, error) from None
         return tensor
 
 
 class Pickled:
-    intact = True
+    """A tensor that is mapped from a PyTorch pickle."""
 
-    def __init__(self, path: Path, tensor: Tensor) -> None:
+    is_readable = True
+
+    def __init__(self, path: Path, version: FileVersion, tensor: Tensor) -> None:
         self.path = path
-        self.dtype = next((name for name, dtype in DTYPES.items() if dtype == tensor.dtype), str(tensor.dtype))
+        self.dtype = DTYPE_NAMES.get(tensor.dtype, str(tensor.dtype))
         self.shape = tuple(tensor.shape)
+        self._version = version
         self._mapped = tensor.detach()
 
     def read(self, rows: Sequence[int] | None) -> Tensor:
-        return self._mapped.clone() if rows is None else self._mapped[list(rows)]
+        """Copy the given rows, or all of the tensor."""
+        # The check comes first, because reading the mapping of a file that was cut short ends the process.
+        _require_unchanged(self.path, self._version, _status(self.path))
+        if rows is None:
+            return self._mapped.clone()
+        return self._mapped[list(rows)]
 
 
 class Tensors:
-    """A checkpoint's tensors by name. Those that start with one of `unused` are never read."""
+    """A checkpoint's tensors by name. Those that start with one of the `unused` prefixes are left out."""
 
     def __init__(self, folder: Path, stored: Mapping[str, Stored | Pickled], unused: tuple[str, ...]) -> None:
         self.folder = folder
-        self._stored = {name: entry for name, entry in stored.items() if not name.startswith(unused)}
+        self._stored = {name: tensor for name, tensor in stored.items() if not name.startswith(unused)}
 
     @classmethod
     def open(cls, path: Path, unused: tuple[str, ...] = ()) -> "Tensors":
-        """A pickle, a safetensors file, or the shards that the index beside it lists."""
+        """Open a pickle, a safetensors file, or the shards that the index beside `path` lists."""
         if path.suffix != ".safetensors":
             return cls.pickled(path, read_pickle(path), unused)
-        shards = read_index(path, unused) if index_path(path).is_file() else [path]
-        return cls(
-            path.parent, {name: entry for shard in shards for name, entry in _read_header(shard).items()}, unused
-        )
+        stored = {}
+        for shard in shard_paths(path, unused):
+            header = read_header(shard)
+            for name, entry in header.entries.items():
+                stored[name] = Stored(shard, header.version, entry)
+        return cls(path.parent, stored, unused)
 
     @classmethod
     def pickled(cls, path: Path, contents: Mapping[str, object], unused: tuple[str, ...]) -> "Tensors":
-        return cls(
-            path.parent, {name: Pickled(path, t) for name, t in contents.items() if isinstance(t, Tensor)}, unused
-        )
+        """Take the tensors among `contents`, which were just read from the pickle at `path`."""
+        version = FileVersion.of(_status(path))
+        stored = {}
+        for name, value in contents.items():
+            if isinstance(value, Tensor):
+                stored[str(name)] = Pickled(path, version, value)
+        return cls(path.parent, stored, unused)
 
     def __contains__(self, name: str) -> bool:
         return name in self._stored
 
     @functools.cached_property
     def dtype(self) -> torch.dtype:
-        """The 16-bit type that all of them have, or else float32."""
+        """The 16-bit type that all of the tensors have, or else float32."""
         found = {stored.dtype for stored in self._stored.values()}
-        return DTYPES[found.pop()] if found in ({"BF16"}, {"F16"}) else torch.float32
+        if found in ({"BF16"}, {"F16"}):
+            return DTYPES[found.pop()]
+        return torch.float32
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """Tells one checkpoint from another, fine-tunes included, by the first row of each tensor."""
+        """A hash of each tensor's name and first row, which tells a fine-tune from its base model.
+
+        Resume keys hold this text, so any change to it would discard users' stored takes.
+        """
         digest = hashlib.sha256()
         for name, stored in sorted(self._stored.items()):
-            digest.update(name.encode() + stored.read([0] if len(stored.shape) > 1 else None).float().numpy().tobytes())
+            digest.update(name.encode(errors="replace"))
+            digest.update(_first_row_bytes(stored))
         return digest.hexdigest()
 
     def require(self, name: str, shape: tuple[int, ...], packed: bool = False) -> None:
+        """Check that the tensor is there and can be read. It must hold bytes if `packed`, and floats if not."""
         if name not in self._stored:
             raise self._mismatch(f"the tensor {name} is missing")
         stored = self._stored[name]
         if stored.shape != shape:
             raise self._mismatch(f"{name} has the shape {list(stored.shape)} instead of {list(shape)}")
-        if stored.dtype not in DTYPES or (stored.dtype == "U8") != packed:
+        is_packed = stored.dtype == "U8"
+        if stored.dtype not in DTYPES or is_packed != packed:
             raise self._mismatch(f"{name} is stored as {stored.dtype}")
-        if not stored.intact:
+        if not stored.is_readable:
             raise CheckpointError(f"{stored.path} is damaged at {name}. {FETCH_AGAIN}")
 
     def require_only(self, names: Collection[str]) -> None:
-        if strangers := sorted(self._stored.keys() - names):
-            raise self._mismatch(f"{len(strangers)} of them have no place in it, such as {strangers[0]}")
+        """Check that the checkpoint has no tensor beyond `names`."""
+        unexpected = sorted(self._stored.keys() - names)
+        if unexpected:
+            raise self._mismatch(f"{len(unexpected)} of them have no place in it, such as {unexpected[0]}")
 
     def read(self, name: str) -> Tensor:
         return self._stored[name].read(None)
 
     def read_rows(self, name: str, rows: Sequence[int]) -> Tensor:
         stored = self._stored[name]
-        count = stored.shape[0]
-        if not 0 <= min(rows) <= max(rows) < count:
-            raise self._mismatch(f"{name} has {count} rows, but the token ids run from {min(rows)} to {max(rows)}")
+        row_count = stored.shape[0]
+        if min(rows) < 0 or max(rows) >= row_count:
+            raise self._mismatch(f"{name} has {row_count} rows, but the token ids run from {min(rows)} to {max(rows)}")
         return stored.read(rows)
 
     def _mismatch(self, reason: str) -> CheckpointError:
@@ -137,33 +175,25 @@ class Tensors:
         )
 
 
-def _read_header(path: Path) -> dict[str, Stored]:
+def _first_row_bytes(stored: Stored | Pickled) -> bytes:
+    """Return a matrix's first row, or all of a vector, in float32."""
+    if not stored.is_readable or 0 in stored.shape:
+        return b""  # `require` refuses such a tensor, so it shapes no take
+    rows = [0] if len(stored.shape) > 1 else None
+    return stored.read(rows).float().numpy().tobytes()
+
+
+def _status(path: Path) -> os.stat_result:
     try:
-        size = path.stat().st_size
-        with path.open("rb") as file:
-            length = int.from_bytes(file.read(8), "little")
-            header = json.loads(file.read(length if length < HEADER_LIMIT else 0))
-        header.pop("__metadata__", None)
-        stored = {
-            name: Stored(
-                path, entry["dtype"], tuple(entry["shape"]), *(8 + length + at for at in entry["data_offsets"])
-            )
-            for name, entry in header.items()
-        }
+        return path.stat()
     except OSError as error:
-        raise _unreadable(path, error) from None
-    except (ValueError, KeyError, TypeError, AttributeError):
+        raise unreadable(path, error) from None
+
+
+def _require_unchanged(path: Path, opened: FileVersion, status: os.stat_result) -> None:
+    """Refuse a file that was saved again. Tensors are read long after the header, whose offsets are then wrong."""
+    if FileVersion.of(status) != opened:
         raise CheckpointError(
-            f"{path} ({size:,} bytes) is not a whole safetensors file; it may be a broken download or a Git LFS "
-            f"pointer. {FETCH_AGAIN}"
-        ) from None
-    needed = max((entry.end for entry in stored.values()), default=0)
-    if size < needed:
-        raise CheckpointError(f"{path} is truncated: it has {size:,} of {needed:,} bytes. {FETCH_AGAIN}")
-    return stored
-
-
-def _unreadable(path: Path, error: OSError) -> CheckpointError:
-    if isinstance(error, FileNotFoundError):
-        return CheckpointError.missing(path)
-    return CheckpointError(f"{path} cannot be read ({error.strerror}). Check the drive and the file's permissions.")
+            f"{path} has changed since the model was opened. Open the model again: in ComfyUI, change a setting of "
+            "the loader or restart."
+        )

@@ -1,4 +1,4 @@
-"""Text to token ids. No spelling of a control token ever gives that token."""
+"""Turns text into token ids. Text that spells a control token stays text, and never gives that token."""
 
 import json
 import re
@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from ..core.errors import CheckpointError
-from .config import FETCH_AGAIN, Config
+from .config import FETCH_AGAIN, Config, unreadable
 
-# In a serialised SentencePiece model: a piece's spelling and score, before the type "user defined".
+# A SentencePiece model is a protocol buffer. This matches a piece such as <|im_end|> in it: its spelling, its score
+# and its type, where 4 means "user defined". The replacement changes the type to 3, "control".
 USER_DEFINED_PIECE = re.compile(rb"(\n.<[!-~]+>\x15.{4}\x18)\x04", re.DOTALL)
 AS_CONTROL_PIECE = b"\\g<1>\x03"
 
@@ -18,24 +19,15 @@ class Tokenizer(Protocol):
 
 
 class BytePairTokenizer:
-    def __init__(self, path: Path) -> None:
-        import tokenizers
+    """The tokenizer in a tokenizer.json."""
 
+    def __init__(self, path: Path) -> None:
         config = Config.read(path)
-        try:
-            # Some control tokens are not marked special, so only removing them all keeps text from matching them.
-            plain: dict[str, Any] = {**config.values, "added_tokens": [], "padding": None, "truncation": None}
-            tokenizer: Any = tokenizers.Tokenizer.from_str(json.dumps(plain))
-            # Since tokenizers 1.0 only the compiled form encodes.
-            self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
-        except Exception as error:  # the library raises nothing narrower
-            raise config.refuse(str(error)) from None
-        self._controls = Config(
-            {token["content"]: token["id"] for token in config.values.get("added_tokens", [])}, path
-        )
+        self._tokenizer = _without_control_tokens(config)
+        self._control_ids = _control_ids(config)
 
     def control_id(self, spelling: str) -> int:
-        return self._controls.integer(spelling)
+        return self._control_ids.integer(spelling)
 
     def encode(self, text: str) -> list[int]:
         return self._tokenizer.encode(text, add_special_tokens=False).ids
@@ -44,18 +36,44 @@ class BytePairTokenizer:
         return self._tokenizer.decode(ids)
 
 
+def _without_control_tokens(config: Config) -> Any:
+    """Build the library's tokenizer with no added tokens. Some control tokens are not marked special, so all go."""
+    import tokenizers
+
+    plain = {**config.values, "added_tokens": [], "padding": None, "truncation": None}
+    try:
+        tokenizer: Any = tokenizers.Tokenizer.from_str(json.dumps(plain))
+        if hasattr(tokenizer, "compile"):  # since tokenizers 1.0 only the compiled form encodes
+            return tokenizer.compile()
+        return tokenizer
+    except Exception as error:  # the library raises nothing narrower
+        raise config.refuse(str(error)) from None
+
+
+def _control_ids(config: Config) -> Config:
+    """Return the id of each added token by its spelling."""
+    ids = {}
+    if "added_tokens" in config:
+        for token in config.sections("added_tokens"):
+            ids[token.text("content")] = token.integer("id")
+    return Config(ids, config.path)
+
+
 class SentencePieceTokenizer:
+    """The tokenizer in a tokenizer.model."""
+
     def __init__(self, path: Path) -> None:
         from sentencepiece import SentencePieceProcessor
 
         try:
             model = path.read_bytes()
+        except OSError as error:
+            raise unreadable(path, error) from None
+        try:
             self._with_markers = SentencePieceProcessor(model_proto=model)
-            # Text matches a user-defined piece such as <|im_end|>, but never a control piece.
+            # SentencePiece matches user-defined pieces in text, but never control pieces.
             self._plain = SentencePieceProcessor(model_proto=USER_DEFINED_PIECE.sub(AS_CONTROL_PIECE, model))
-            self.encode("a")  # an empty file fails only now
-        except FileNotFoundError:
-            raise CheckpointError.missing(path) from None
+            self.encode("a")  # an empty file fails only when it is used
         except (OSError, RuntimeError, ValueError):
             raise CheckpointError(f"{path} is not a whole SentencePiece model. {FETCH_AGAIN}") from None
 
@@ -63,5 +81,5 @@ class SentencePieceTokenizer:
         return self._plain.encode(text)
 
     def encode_with_markers(self, text: str) -> list[int]:
-        """For the prompt's template alone."""
+        """Encode text in which <|im_end|> and its like are tokens. This is for the prompt's template alone."""
         return self._with_markers.encode(text)

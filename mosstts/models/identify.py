@@ -1,68 +1,134 @@
-"""Which model a folder holds. What the folder shows wins; the user's choice settles what it leaves open."""
+"""Works out which model a folder holds. The folder's files decide, and the user's choice settles what they leave open.
+
+Several MOSS models share an architecture, and some even share a config. Each model's `Signs` in the catalogue say
+what tells it apart.
+"""
 
 from pathlib import Path
 
 from ..checkpoints import quantization
 from ..checkpoints.config import Config
 from ..core.errors import CheckpointError
+from ..core.messages import Message
 from ..engine.catalog import DEMO, DEMO_FOLDER, MODELS, ModelInfo, find
 
 REMEDY = "Name the folder that holds one MOSS model's config.json and weights."
+MAX_LISTED_FOLDERS = 8
 
 
 def identify(folder: Path, chosen: ModelInfo | None) -> tuple[ModelInfo, list[str]]:
-    """The model, and a warning where it is a guess or not the chosen one."""
-    if (name := quantization.read(folder)) is not None and (known := find(name)):
-        return known, []
+    """Return the model, and a warning if it is a guess or differs from the `chosen` one."""
+    quantized = find(quantization.read(folder) or "")
+    if quantized is not None:
+        return quantized, []
     candidates = _candidates(folder)
     likeliest = max(candidates, key=lambda model: _likelihood(model, folder))
     if chosen is not None and chosen in candidates:
-        if _likelihood(likeliest, folder) > max(0, _likelihood(chosen, folder)):
-            return chosen, [f"The folder looks like {likeliest.label}, but runs as {chosen.label}, as chosen."]
-        return chosen, []
+        return chosen, _doubts_about_choice(chosen, likeliest, folder)
     if len(candidates) > 1 and likeliest is not DEMO:
-        others = " or ".join(model.label for model in candidates if model is not likeliest)
-        return likeliest, [f"The folder runs as {likeliest.label}. If it holds {others}, choose that model_variant."]
-    return likeliest, [] if chosen is None else [f"The folder holds {likeliest.label}, not {chosen.label}."]
+        return likeliest, [_guess_warning(likeliest, candidates)]
+    if chosen is not None:
+        return likeliest, [f"The folder holds {likeliest.label}, not {chosen.label}."]
+    return likeliest, []
+
+
+def _doubts_about_choice(chosen: ModelInfo, likeliest: ModelInfo, folder: Path) -> list[str]:
+    if _likelihood(likeliest, folder) > max(0, _likelihood(chosen, folder)):
+        return [f"The folder looks like {likeliest.label}, but runs as {chosen.label}, as chosen."]
+    return []
+
+
+def _guess_warning(guess: ModelInfo, candidates: list[ModelInfo]) -> Message:
+    others = " or ".join(model.label for model in candidates if model is not guess)
+    return Message(
+        "The folder runs as {guess}. If it holds {others}, choose that {model_variant}.",
+        guess=guess.label,
+        others=others,
+    )
 
 
 def _candidates(folder: Path) -> list[ModelInfo]:
-    is_pipeline = (folder / "model_index.json").is_file()
-    if not is_pipeline and not (folder / "config.json").is_file():
-        inside = sorted(path.parent.name for path in folder.glob("*/config.json"))
-        found = f" These folders in it have one: {', '.join(inside[:8])}." if inside else ""
-        raise CheckpointError(f"local_model_path: {folder} has no config.json. {REMEDY}{found}")
-    config = Config.read(folder / ("model_index.json" if is_pipeline else "config.json"))
-    model_type = config.text("_class_name" if is_pipeline else "model_type", "unknown")
-    fitting = [m for m in MODELS if m.signs.model_type == model_type and all(key in config for key in m.signs.keys)]
-    if not fitting:
-        what = (
-            "a codec, which belongs in codec_local_path" if "quantizer_kwargs" in config else f"a {model_type!r} model"
-        )
-        raise CheckpointError(f"local_model_path: {folder} holds {what}. {REMEDY}")
-    most_keys = max(len(model.signs.keys) for model in fitting)
-    fitting = [m for m in fitting if len(m.signs.keys) == most_keys and (m is not DEMO or _is_demo(config))]
-    official = [model for model in fitting if model is not DEMO]
-    fitting = [model for model in official if model.signs.codebooks == config.values.get("n_vq")] or fitting
-    return [model for model in fitting if _is_proven(model, folder)] or fitting
+    """Return the models that the folder's files cannot tell apart. There is at least one."""
+    config, model_type = _read_config(folder)
+    models = [model for model in MODELS if _fits(model, config, model_type)]
+    if not models:
+        raise _unknown_model(folder, config, model_type)
+    # A model with config keys of its own is a closer match than one that shares only the type.
+    most_keys = max(len(model.signs.keys) for model in models)
+    models = [model for model in models if len(model.signs.keys) == most_keys]
+    # A fine-tune may have lost each of these signs, so a sign that no model shows rules none out.
+    models = [model for model in models if _has_codebooks(model, config)] or models
+    return [model for model in models if _is_proven(model, folder)] or models
 
 
-def _is_demo(config: Config) -> bool:
-    return config.values == Config.read(DEMO_FOLDER / "model" / "config.json").values
+def _read_config(folder: Path) -> tuple[Config, str]:
+    """Return the folder's main config and the model type that it names."""
+    if (folder / "model_index.json").is_file():  # a diffusion pipeline
+        config = Config.read(folder / "model_index.json")
+        return config, config.text("_class_name", "unknown")
+    if (folder / "config.json").is_file():
+        config = Config.read(folder / "config.json")
+        return config, config.text("model_type", "unknown")
+    raise _no_config(folder)
+
+
+def _fits(model: ModelInfo, config: Config, model_type: str) -> bool:
+    if model.signs.model_type != model_type:
+        return False
+    if model is DEMO:
+        return config.values == Config.read(DEMO_FOLDER / "model" / "config.json").values
+    return all(key in config for key in model.signs.keys)
+
+
+def _has_codebooks(model: ModelInfo, config: Config) -> bool:
+    """Whether the config has the codebook count of this official model."""
+    return model is not DEMO and model.signs.codebooks == config.values.get("n_vq")
 
 
 def _is_proven(model: ModelInfo, folder: Path) -> bool:
-    """By a file of its own, or by the name that a download, a Git clone or the hub's cache gives the folder."""
+    """Whether the folder has the repository's name, or a file that only this model has."""
     if model.repository is None:
         return False
-    name = folder.parent.parent.name if folder.parent.name == "snapshots" else folder.name
-    named = name.rpartition("--")[2].lower() == model.repository.name.lower()
-    return named or (model.signs.proof is not None and (folder / model.signs.proof).is_file())
+    if _repository_name(folder).lower() == model.repository.name.lower():
+        return True
+    return model.signs.proof is not None and (folder / model.signs.proof).is_file()
+
+
+def _repository_name(folder: Path) -> str:
+    """Return NAME for the folders NAME, OWNER--NAME and models--OWNER--NAME/snapshots/REVISION."""
+    if folder.parent.name == "snapshots":
+        folder = folder.parent.parent
+    return folder.name.rpartition("--")[2]
 
 
 def _likelihood(model: ModelInfo, folder: Path) -> int:
+    """Return 1 if the folder speaks for the model, -1 if it speaks against it, and otherwise 0."""
     if model is DEMO:
         return 1
     if model.signs.hint is None:
         return 0
     return 1 if (folder / model.signs.hint).is_file() else -1
+
+
+def _no_config(folder: Path) -> CheckpointError:
+    subfolders = sorted(path.parent.name for path in folder.glob("*/config.json"))
+    hint = ""
+    if subfolders:
+        hint = f" These folders in it have one: {', '.join(subfolders[:MAX_LISTED_FOLDERS])}."
+    return CheckpointError(
+        Message(
+            "{local_model_path}: {folder} has no config.json. {remedy}{hint}", folder=folder, remedy=REMEDY, hint=hint
+        )
+    )
+
+
+def _unknown_model(folder: Path, config: Config, model_type: str) -> CheckpointError:
+    if "quantizer_kwargs" in config:
+        contents = Message("a codec, which belongs in {codec_local_path}")
+    else:
+        contents = Message("a {model_type!r} model", model_type=model_type)
+    return CheckpointError(
+        Message(
+            "{local_model_path}: {folder} holds {contents}. {remedy}", folder=folder, contents=contents, remedy=REMEDY
+        )
+    )
