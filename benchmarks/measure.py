@@ -53,24 +53,21 @@ def measure(order: dict[str, Any]) -> dict[str, float]:
         "encoding": first.seconds.get("encoding", 0.0),
         "steps": sum(take.steps for take in takes),
         "audio": sum(take.audio.seconds for take in takes),
-        "step_bytes": _bytes_of_a_step(engine, requests[0]),
+        "step_bytes": _bytes_of_a_step(engine),
         "gpu_peak": torch.cuda.max_memory_allocated(engine.device) if engine.device.type == "cuda" else 0,
     }
 
 
-def _bytes_of_a_step(engine: MossEngine, wanted: Request) -> int:
+def _bytes_of_a_step(engine: MossEngine) -> int:
     """The weights that a step multiplies by, counted again each time that a depth model reads them."""
-    from mosstts.decode import loop
-
-    network, counts = engine.main_module.meta_module(), []
+    network = engine.main_module.meta_module()
+    sizes = []
+    for layer in network.modules():
+        if isinstance(layer, Linear):
+            layer.register_forward_pre_hook(lambda used, _: sizes.append(sum(t.nbytes for t in used.buffers())))
     with torch.inference_mode():
-        job = engine.family.job(engine.prepare(wanted)[0], engine.encode)
-        state = loop.prefill(network, [replace(job, prompt=job.prompt[:1])], ignore_progress)
-        for layer in network.modules():
-            if isinstance(layer, Linear):
-                layer.register_forward_pre_hook(lambda used, _: counts.append(sum(t.nbytes for t in used.buffers())))
-        loop.step(network, state)
-    return sum(counts)
+        network.step(network.idle_state(1, 16, 1 + engine.family.codebooks), 16)
+    return sum(sizes)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from support.speech import said, sentences, words_of
 import mosstts
 from mosstts import GenerationError, InputError, Request
 from mosstts.core.types import ignore_progress
-from mosstts.decode import loop
+from mosstts.decode.batch import GRAPH_POSITIONS, Batch
 from mosstts.models.local_engine import WORKING_BYTES
 
 TEXTS = ["Yes.", "One two three four five six seven.", "Red green blue.", "No."]
@@ -20,8 +20,10 @@ REQUESTS = [Request(text, voices=(demo_voice("male"),)) for text in TEXTS]
 
 @pytest.fixture
 def batch_sizes(monkeypatch):
-    sizes, run = [], loop.run
-    monkeypatch.setattr(loop, "run", lambda network, jobs, *rest: sizes.append(len(jobs)) or run(network, jobs, *rest))
+    """The rows of each step."""
+    sizes = []
+    advance = Batch.advance
+    monkeypatch.setattr(Batch, "advance", lambda batch, *rest: sizes.append(len(batch.rows)) or advance(batch, *rest))
     return sizes
 
 
@@ -50,11 +52,11 @@ def test_a_voice_is_encoded_once_and_another_of_equal_length_is_not_mistaken_for
 
 def test_batches_are_sized_to_free_memory_and_a_take_that_cannot_fit_is_refused(batch_sizes, monkeypatch):
     engine = mosstts.load("demo", device="cpu")
-    row = 512 * engine.family.backbone.cache_shape(engine.placement).bytes_per_position
+    row = GRAPH_POSITIONS * engine.family.backbone.cache_shape(engine.placement).bytes_per_position
     plain = [Request(text) for text in TEXTS]
     monkeypatch.setattr(engine.memory, "capacity", lambda _: engine.main_module.size + WORKING_BYTES + 3 * row)
     engine.generate(plain)
-    assert batch_sizes == [3, 1]
+    assert max(batch_sizes) == 3
     monkeypatch.setattr(engine.memory, "capacity", lambda _: engine.main_module.size + WORKING_BYTES)
     with pytest.raises(InputError, match=r"This take needs .* set kv_cache to int8"):
         engine.generate(plain)
@@ -62,16 +64,17 @@ def test_batches_are_sized_to_free_memory_and_a_take_that_cannot_fit_is_refused(
 
 @pytest.mark.parametrize("failure", [torch.OutOfMemoryError("CUDA"), RuntimeError("MPS backend out of memory")])
 def test_running_out_of_memory_halves_the_batch_and_then_says_what_to_change(demo, batch_sizes, monkeypatch, failure):
-    prefill, most = loop.prefill, 1
+    advance = Batch.advance
+    most = 1
 
-    def scarce(network, jobs, on_progress):
-        if len(jobs) > most:
+    def scarce(batch, *rest):
+        advance(batch, *rest)
+        if len(batch.rows) > most:
             raise failure
-        return prefill(network, jobs, on_progress)
 
-    monkeypatch.setattr(loop, "prefill", scarce)
+    monkeypatch.setattr(Batch, "advance", scarce)
     assert [said(take.audio) for take in demo.generate(REQUESTS)] == list(map(words_of, TEXTS))
-    assert batch_sizes == [4, 2, 1, 1, 1, 1]
+    assert batch_sizes[:3] == [4, 2, 1] and set(batch_sizes[3:]) == {1}
     most = 0
     with pytest.raises(GenerationError, match=r"Memory ran out.*lower precision"):
         demo.generate(REQUESTS)

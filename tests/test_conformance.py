@@ -10,15 +10,16 @@ from support.paths import CONFORMANCE, MODELS
 
 from mosstts import Sampling
 from mosstts.core.types import ignore_progress
-from mosstts.decode import loop
+from mosstts.decode.job import Job
 from mosstts.decode.sampling import Sampler
-from mosstts.decode.state import DecodeState, Job
+from mosstts.decode.state import DecodeState
+from mosstts.kernels import sampling
 from mosstts.kernels.placement import Placement
+from mosstts.layers.cache import CacheShape, KVCache
 from mosstts.models.moss.codec.files import Codec
 from mosstts.models.moss.delay import pooled
 from mosstts.models.sound_effect import denoise
 from mosstts.models.sound_effect.dit import DiT
-from mosstts.runtime.graphs import GraphRunner
 from mosstts.text import dialogue, normalizer
 
 LOGITS, LATENTS, WAVEFORM, PROBABILITIES = 5e-4, 5e-5, 1e-5, 1e-5
@@ -34,7 +35,7 @@ def drawn_from(monkeypatch):
     def spy(self, logits, uniforms, repeated=None):
         seen["text" if repeated is None else "audio"].append(logits[0].clone())
         if repeated is not None:
-            seen["penalised"].append(self.penalised(logits, repeated)[0])
+            seen["penalised"].append(sampling.penalise(logits, repeated, self.settings.penalty)[0])
         return draw(self, logits, uniforms, repeated)
 
     monkeypatch.setattr(Sampler, "draw", spy)
@@ -55,9 +56,7 @@ def test_model(case, drawn_from):
     channels = job.prompt.shape[1]
     assert torch.equal(job.prompt, expected["prompt"][:, :channels].long())
 
-    (generated,) = loop.run(
-        engine.main_module.load(ignore_progress), [job], GraphRunner(None, pytest.fail), ignore_progress
-    )
+    ((_, generated),) = engine.run([job], pytest.fail, ignore_progress)
     assert_logits(torch.cat(drawn_from["audio"])[: channels - 1], expected["first_logits"])
     assert generated.ended == (case["ended_by"] == "eos")
     rows = expected["generated"][:, :channels].long()
@@ -66,7 +65,7 @@ def test_model(case, drawn_from):
         last = torch.cat(drawn_from["penalised"]).split(channels - 1)[len(rows) - 1]
         assert_logits(last, expected["last_logits"])
     else:  # Delay's closing `audio_end` and `im_end` rows hold no audio and are never generated
-        assert torch.equal(generated.rows, rows[:-2] if engine.info.family == "delay" and generated.ended else rows)
+        assert torch.equal(generated.tokens, rows[:-2] if engine.info.family == "delay" and generated.ended else rows)
     if "stop_logits" in expected:
         assert_logits(torch.cat(drawn_from["text"]), expected["stop_logits"])
     codes, cut = engine.family.codes(job, generated)
@@ -127,10 +126,12 @@ def test_sampling(path):
     settings = Sampling(case["temperature"], case["top_p"], case["top_k"], case["repetition_penalty"])
     logits, history = torch.tensor(case["logits"])[None, :, :-1], torch.tensor(case["history"])
     job = Job(torch.zeros(1, 1 + history.shape[1]), history, settings, settings, 0, 1, 1)
-    state = DecodeState.start([job], None, torch.zeros(1, 1), case["pad_code"] + 1, {})
+    cache = KVCache(CacheShape(1, 1, 1, torch.float32), 1, 1, CPU.device)
+    state = DecodeState.idle(cache, 1, job.channels, case["pad_code"] + 1, {}, fused=False)
+    state.start_row(0, job, torch.zeros(1), {})
     repeated = pooled(state.repeated()) if case["family"] == "delay" else state.repeated()
 
-    chances, choices = state.audio_sampler.rank(logits, repeated[:, : logits.shape[1], :-1])
+    chances, choices = sampling.rank(logits, repeated[:, : logits.shape[1], :-1], state.audio_sampler.settings)
     probabilities = torch.zeros_like(chances).scatter(-1, choices, chances / chances.sum(-1, keepdim=True))
     assert_close(probabilities[0], torch.tensor(case["probabilities"])[:, :-1], PROBABILITIES)
 

@@ -15,8 +15,9 @@ import mosstts
 from mosstts import Audio, GenerationError, Request, Sampling, Voice
 from mosstts.audio.signal import resample
 from mosstts.core.types import ignore_progress
-from mosstts.decode import loop
-from mosstts.decode.sampling import Sampler
+from mosstts.decode import network
+from mosstts.decode.job import Job
+from mosstts.decode.sampling import Sampler, settings_of
 from mosstts.layers.cache import WindowCache
 from mosstts.models.moss.codec import network as codec_network
 
@@ -75,8 +76,8 @@ def test_a_batch_gives_each_request_what_it_gets_alone(family):
 def test_prompt_chunks_and_cache_growth_change_nothing(family, monkeypatch):
     engine, request = tiny(family), Request("Some words to say.", max_new_tokens=50)
     (expected,) = engine.generate([request])
-    monkeypatch.setattr(loop, "PROMPT_CHUNK", 7)
-    monkeypatch.setattr(loop, "FIRST_CAPACITY", 3)
+    monkeypatch.setattr(network, "PREFILL_CHUNK", 7)
+    monkeypatch.setattr(Job, "planned_positions", property(lambda job: len(job.prompt) + 1))
     assert_close(engine.generate([request])[0].audio.samples, expected.audio.samples, 1e-5)
 
 
@@ -90,7 +91,7 @@ def test_every_bit_of_a_seed_counts_and_repeats():
 
 def test_draws_follow_the_chances():
     count, chances = 10000, torch.tensor([0.1, 0.6, 0.0, 0.3])
-    sampler = Sampler.of([Sampling(1.0, 1.0, 500)], torch.device("cpu"))
+    sampler = Sampler(settings_of(Sampling(1.0, 1.0, 500)))
     uniforms = torch.cat([(torch.arange(count - 1) + 0.5) / count, torch.tensor([1 - 2**-24])])
     draws = sampler.draw(chances.log().expand(1, count, 4), uniforms[None])
     assert draws[0].bincount().tolist() == [1000, 6000, 0, 3000]

@@ -5,21 +5,21 @@ from functools import partial
 import pytest
 import torch
 from support.cases import job_of
-from support.families import every_family, tiny, tiny_diffusion
+from support.families import every_family, tiny
 from support.graph_checks import Guard, NotCapturable, RecordingCapture
 
 import mosstts
 from mosstts import Request, Sampling
+from mosstts.core.messages import Message
 from mosstts.core.types import ignore_progress
-from mosstts.decode import loop
-from mosstts.decode.state import DecodeState
-from mosstts.kernels import selection as kernels
+from mosstts.decode import batch
+from mosstts.decode.job import Job
+from mosstts.kernels import selection
 from mosstts.kernels.quantized import Int4, Int8
-from mosstts.kernels.selection import PackedInt4, StackedInt8
-from mosstts.layers.cache import KVCache
-from mosstts.models.sound_effect import denoise
+from mosstts.kernels.torch_products import Int4PackLinear, IntMmLinear
 from mosstts.runtime.graphs import CaptureError, GraphRunner
 
+SPAN = 320
 REQUESTS = [
     Request("A first text, which is the longer one.", seed=1, max_new_tokens=44, sampling=Sampling(1.2, 0.9, 20, 1.3)),
     Request("Second.", seed=2, max_new_tokens=36),
@@ -28,26 +28,39 @@ REQUESTS = [
 
 @pytest.fixture(autouse=True)
 def like_a_gpu(monkeypatch):
-    """With the kernels that CUDA gets, as far as a CPU has them."""
-    monkeypatch.setattr(
-        kernels, "candidates", lambda form, _: {Int8: (StackedInt8,), Int4: (PackedInt4,)}.get(form, ())
-    )
+    """With PyTorch's kernels for CUDA, as far as a CPU has them."""
+    on_cuda = {Int8: (IntMmLinear,), Int4: (Int4PackLinear,)}
+    monkeypatch.setattr(selection, "candidates", lambda form, _: on_cuda.get(form, ()))
     with torch.inference_mode():
         yield
 
 
-def prepared(family, **options):
-    engine = tiny(family, **options)
-    return engine, engine.main_module.load(ignore_progress), [job_of(engine, request) for request in REQUESTS]
+def started(engine):
+    """The network, and a state in which both requests have been read."""
+    network = engine.main_module.load(ignore_progress)
+    jobs = [job_of(engine, request) for request in REQUESTS]
+    state = network.idle_state(len(jobs), SPAN, jobs[0].channels)
+    for row, job in enumerate(jobs):
+        network.prefill(state, row, job)
+    state.uniforms.fill_(0.7)
+    return network, state
+
+
+def with_recorded_graphs(engine):
+    engine.scheduler.graphs.capture = RecordingCapture()
+    return engine.scheduler.graphs.capture
+
+
+def assert_same_audio(takes, others):
+    assert all(torch.equal(a.audio.samples, b.audio.samples) for a, b in zip(takes, others, strict=True))
 
 
 @every_family
 @pytest.mark.parametrize("precision", ["float32", "bfloat16", "int4"])
 def test_a_step_never_involves_the_host(family, precision):
-    _, network, jobs = prepared(family, precision=precision, kv_cache="int8" if precision == "int4" else "auto")
-    state = loop.prefill(network, jobs, ignore_progress)
+    network, state = started(tiny(family, precision=precision, kv_cache="int8" if precision == "int4" else "auto"))
     with Guard():
-        loop.step(network, state)
+        network.step(state, SPAN)
     assert state.steps.tolist() == [1, 1]
 
 
@@ -71,98 +84,81 @@ def test_the_guard_catches_what_it_should(fault):
 
 @every_family
 def test_a_step_runs_on_tensors_without_values(family):
-    engine, _, jobs = prepared(family)
-    meta = torch.device("meta")
+    engine = tiny(family)
     network = engine.main_module.meta_module()
-    cache = KVCache(network.backbone.cache_shape, len(jobs), 256, meta)
-    hidden = torch.empty(len(jobs), engine.family.backbone.width, device=meta)
-    state = DecodeState.start(jobs, cache, hidden, network.embedding.audio.shape[1], network.start(jobs))
-    loop.step(network, state)
-    assert state.rows.is_meta and state.hidden is hidden
+    state = network.idle_state(2, SPAN, 1 + engine.family.codebooks)
+    network.step(state, SPAN)
+    assert state.token.is_meta
 
 
 @every_family
 def test_a_replay_equals_eager_steps_also_after_settings_change(family):
-    _, network, jobs = prepared(family)
+    engine = tiny(family)
 
-    def rows(capture, change):
-        state, stepper = loop.prefill(network, jobs, ignore_progress), GraphRunner(capture, pytest.fail)
+    def tokens(capture, change):
+        network, state = started(engine)
+        runner = GraphRunner(capture)
+        made = []
         for number in range(10):
             if change and number == 5:
-                state.audio_sampler.temperature.fill_(4.0)
-                state.audio_sampler.last_place.fill_(60)
-                state.audio_sampler.top_p.fill_(0.99)
-                state.audio_sampler.penalty.fill_(2.0)
-            stepper(partial(loop.step, network, state))
-        return state.rows
+                for setting, value in zip(state.audio_sampler.settings, (4.0, 0.99, 60, 2.0), strict=True):
+                    setting.fill_(value)
+            runner.run("key", partial(network.step, state, SPAN))
+            made.append(state.token.tolist())
+        return made
 
-    changed = rows(None, change=True)
-    assert torch.equal(rows(RecordingCapture(), change=True), changed)
-    assert not torch.equal(rows(None, change=False), changed)
+    changed = tokens(None, change=True)
+    assert tokens(RecordingCapture(), change=True) == changed
+    assert tokens(None, change=False) != changed
 
 
 @every_family
 def test_a_growing_cache_is_captured_again(family, monkeypatch):
-    engine, _, jobs = prepared(family)
+    engine = tiny(family)
     eager = engine.generate(REQUESTS)
-    monkeypatch.setattr(loop, "FIRST_CAPACITY", len(jobs[0].prompt) + 3)
-    engine.capture = RecordingCapture()
-    replayed = engine.generate(REQUESTS)
-    assert engine.capture.captures >= 2
-    assert all(torch.equal(a.audio.samples, b.audio.samples) for a, b in zip(eager, replayed, strict=True))
+    monkeypatch.setattr(Job, "planned_positions", property(lambda job: len(job.prompt) + 1))
+    monkeypatch.setattr(batch, "GRAPH_POSITIONS", 16)
+    capture = with_recorded_graphs(engine)
+    assert_same_audio(engine.generate(REQUESTS), eager)
+    assert capture.captures >= 2
 
 
-def test_quantised_steps_replay_while_rows_finish():
+def test_quantised_steps_replay_while_rows_finish_and_their_graphs_are_kept():
     engine = mosstts.load("demo", device="cpu", precision="int4", kv_cache="int8")
     requests = [Request("One two three four five six.".rsplit(" ", count)[0]) for count in range(4)]
     eager = engine.generate(requests)
-    engine.capture = RecordingCapture()
-    assert all(
-        torch.equal(a.audio.samples, b.audio.samples) for a, b in zip(eager, engine.generate(requests), strict=True)
-    )
-    assert engine.capture.captures == 3
+    capture = with_recorded_graphs(engine)
+    assert_same_audio(engine.generate(requests), eager)
+    captures = capture.captures
+    assert 2 <= captures <= 3  # for four rows, two and one
+
+    assert_same_audio(engine.generate(requests), eager)
+    assert capture.captures == captures and engine.scheduler.kept_bytes > 0
 
 
-def test_every_fused_function_traces_as_one_graph():
-    _, network, jobs = prepared("delay")
-    state, traced = loop.prefill(network, jobs, ignore_progress), set()
-
-    def compile_(function):
-        def backend(graph, _):
-            traced.add(function.__name__)
-            return graph.forward
-
-        return torch.compile(function, dynamic=True, fullgraph=True, backend=backend)
-
-    GraphRunner(lambda step: step() or step, pytest.fail, compile_)(partial(loop.step, network, state))
-    assert traced == {"_rms_norm", "_gated", "_normed_and_turned", "_penalised", "_chances", "_pick"}
+def test_graphs_go_when_the_weights_move():
+    engine = tiny("delay")
+    capture = with_recorded_graphs(engine)
+    expected = engine.generate(REQUESTS[:1])
+    engine.main_module.evict()
+    assert_same_audio(engine.generate(REQUESTS[:1]), expected)
+    assert capture.captures == 2
 
 
-@pytest.mark.parametrize("negative_prompt", ["", "Music."])
-def test_a_denoising_step_passes_the_same_checks(negative_prompt, monkeypatch):
-    engine, step = tiny_diffusion(), denoise.step
-    request = Request("Rain.", task="sound", seconds=0.5, steps=3, negative_prompt=negative_prompt)
-    (eager,) = engine.generate([request])
-    engine.capture = RecordingCapture()
-    assert torch.equal(engine.generate([request])[0].audio.samples, eager.audio.samples)
+@pytest.mark.parametrize(("is_lasting", "tries"), [(False, 2), (True, 1)])
+def test_a_failed_capture_warns_and_runs_eagerly(is_lasting, tries):
+    tried = []
 
-    meta_module = engine.main_module.meta_module()
-    contexts = [torch.zeros(length, engine.spec.text_width) for length in (4, len(negative_prompt))]
-    noise = denoise.starting_noise(0, 50, engine.spec.latent_width)
-    state = denoise.DenoiseState.start(meta_module, noise, contexts, engine.schedule, 3, 4.0)
-    with Guard():
-        step(meta_module, state)
-    assert state.latents.is_meta
-
-
-def test_a_failed_capture_warns_and_runs_eagerly():
     def failing(step):
         step()
-        raise CaptureError("operation not permitted")
+        tried.append(1)
+        raise CaptureError(Message("It failed."), is_lasting)
 
     engine = tiny("delay")
-    (expected,) = engine.generate(REQUESTS[:1])
-    engine.capture = failing
-    (take,) = engine.generate(REQUESTS[:1])
-    assert torch.equal(take.audio.samples, expected.audio.samples)
-    assert len(take.warnings) == 1 and "operation not permitted" in take.warnings[0]
+    expected = engine.generate(REQUESTS[:1])
+    engine.scheduler.graphs.capture = failing
+    for _ in range(2):
+        takes = engine.generate(REQUESTS[:1])
+        assert_same_audio(takes, expected)
+        assert takes[0].warnings == ("It failed.",)
+    assert len(tried) == tries

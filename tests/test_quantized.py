@@ -15,10 +15,10 @@ import mosstts
 from mosstts import CheckpointError, InputError, Request
 from mosstts.cli import main
 from mosstts.core.types import ignore_progress
-from mosstts.kernels import selection as kernels
+from mosstts.kernels import selection
+from mosstts.kernels import torch_products as products
 from mosstts.kernels.linear import Dense, Dequantizing
 from mosstts.kernels.quantized import Int4, Int8
-from mosstts.layers import fusing
 from mosstts.models.local_engine import WORKING_BYTES
 from mosstts.runtime import device as hardware
 from mosstts.tuning import gptq
@@ -55,16 +55,17 @@ def test_rounding_copes_with_rows_of_zeros(form, bound):
 @pytest.mark.parametrize(
     ("kernel", "form", "bound"),
     [
-        (kernels.OneDnnLinear, torch.float32, 1e-6),
-        (kernels.FbgemmFp16Linear, torch.bfloat16, 1e-6),
-        (kernels.SplitInt8, Int8, 1e-3),
-        (kernels.PackedInt8, Int8, 1e-2),
-        (kernels.StackedInt8, Int8, 1e-2),
-        (kernels.PackedInt4, Int4, 1e-2),
+        (products.OneDnnLinear, torch.float32, 1e-6),
+        (products.FbgemmFp16Linear, torch.bfloat16, 1e-6),
+        (products.ScaledFp16Linear, torch.bfloat16, 2e-3),
+        (products.FbgemmInt8Linear, Int8, 1e-3),
+        (products.Int8PackLinear, Int8, 1e-2),
+        (products.IntMmLinear, Int8, 1e-3),
+        (products.Int4PackLinear, Int4, 1e-2),
     ],
 )
 def test_a_kernel_equals_the_plain_product_also_with_outliers(kernel, form, bound):
-    if not kernels.works(kernel, form, CPU):
+    if not selection.works(kernel, form, CPU):
         pytest.skip("this build of torch lacks the kernel")
     weight, bias, x = normal(192, 512) * 0.02, normal(192) * 0.02, normal(2, 5, 512, seed=1)
     x[0, 0, 7], x[1, 1], x[1, 2] = 1e4, 0, x[1, 2] * 1e-3
@@ -83,8 +84,8 @@ def test_the_probe_passes_over_a_kernel_that_fails_or_is_wrong(monkeypatch):
         def hold(self, matrix):
             raise AttributeError("no such operator")
 
-    monkeypatch.setattr(kernels, "candidates", lambda *_: (Wrong, Failing))
-    assert kernels.fastest(Int4, (128, 128), hardware.placements(CPU, "int4", "sdpa")[0]) is Dequantizing
+    monkeypatch.setattr(selection, "candidates", lambda *_: (Wrong, Failing))
+    assert selection.fastest(Int4, (128, 128), hardware.placements(CPU, "int4", "sdpa")[0]) is Dequantizing
     assert_says_the_words(mosstts.load("demo", device="cpu", precision="int4"))
 
 
@@ -123,16 +124,6 @@ def test_an_int8_cache_that_cannot_run_falls_back(monkeypatch):
     monkeypatch.setattr(hardware, "holds_int8_cache", lambda _: False)
     engine = mosstts.load("demo", device="cpu", kv_cache="int8")
     assert not engine.placement.int8_cache and "cannot use an int8 cache" in engine.warnings[0]
-
-
-def test_a_compiler_that_fails_or_is_wrong_is_dropped():
-    def failing(function):
-        raise RuntimeError("no compiler")
-
-    double = fusing.fusible(lambda x: 2 * x)
-    for compile_, expected in [(failing, 2), (lambda f: lambda x: 3 * x, 2), (lambda f: lambda x: 2.001 * x, 2.001)]:
-        with fusing.fusing(compile_):
-            assert [float(double(torch.ones(()))) for _ in range(2)] == pytest.approx([expected] * 2)
 
 
 def test_gptq_beats_rounding_on_inputs_that_it_has_not_seen():
@@ -189,7 +180,7 @@ def test_a_checkpoint_of_format_1_opens_with_its_values(tmp_path):
 
 
 def test_auto_goes_down_the_precisions_and_then_says_what_is_needed(monkeypatch):
-    monkeypatch.setattr(kernels, "works", lambda *_: False)
+    monkeypatch.setattr(selection, "works", lambda *_: False)
 
     def load(**options):
         return mosstts.load(DEMO / "model", codec=MODELS / "codec-nano", device="cpu", **options)
@@ -211,5 +202,5 @@ def test_float32_from_16_bit_weights_equals_plain_float32(monkeypatch):
     plain = tiny("delay")
     plain.main_module.placement = replace(plain.placement, lossless_fp16=False)
     expected = narrow.generate([request])[0].audio.samples
-    monkeypatch.setattr(kernels, "candidates", lambda *_: ())
+    monkeypatch.setattr(selection, "candidates", lambda *_: ())
     assert_close(plain.generate([request])[0].audio.samples, expected, 1e-5)

@@ -11,7 +11,7 @@ from support.paths import CONFORMANCE, real_checkpoints
 import mosstts
 from mosstts import Request
 from mosstts.checkpoints.tensors import Pickled, Stored
-from mosstts.decode import loop
+from mosstts.decode.batch import cache_bytes
 from mosstts.engine import catalog
 from mosstts.models.local_engine import WORKING_BYTES
 from mosstts.runtime import device as hardware
@@ -171,7 +171,7 @@ def test_the_8b_needs_under_6_5_gib_at_every_stage_of_a_30_s_clone(on_a_card):
     job = job_of(
         engine, Request("Some words. " * 36, voices=(voice,), frames=375), lambda _: torch.zeros(259, 32).long()
     )
-    cache = loop.cache_bytes(engine.family.backbone.cache_shape(engine.placement), [job])
+    cache = cache_bytes(engine.family.backbone.cache_shape(engine.placement), [job])
     stages = [engine.codec.encoder.size, engine.main_module.size + cache, engine.codec.decoder.size]
     assert engine.placement.storage == "int4"
     assert [(size + WORKING_BYTES) / 2**30 for size in stages] == pytest.approx([3.8, 5.6, 2.2], abs=0.05)

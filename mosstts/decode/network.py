@@ -1,38 +1,78 @@
-"""What the loop needs from a family's weights."""
+"""A model's weights as the decode loop uses them: reading a prompt, and making one step."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 from torch import Tensor, nn
 
-from ..layers.embedding import RowEmbedding
+from ..layers.attention import SpanView
+from ..layers.cache import KVCache
+from ..layers.embedding import TokenEmbedding
 from ..layers.transformer import Transformer
-from .state import DecodeState, Job
+from .job import Job
+from .state import DecodeState
+
+PREFILL_CHUNK = 512  # tokens; it bounds the activations and the attention mask
 
 
-class Frame(NamedTuple):
+class Token(NamedTuple):
     text_id: Tensor  # [batch]
     text_vector: Tensor  # [batch, width]
     codes: Tensor  # [batch, codebooks]
-    ends: Tensor  # [batch]: this is the last row
+    ends: Tensor  # [batch]: this is the take's last token
 
 
 class Network(nn.Module, ABC):
     backbone: Transformer
-    embedding: RowEmbedding
-
-    def start(self, jobs: Sequence[Job]) -> dict[str, Tensor]:
-        """The family's own part of the state."""
-        return {}
+    embedding: TokenEmbedding
 
     @abstractmethod
-    def next_frame(self, state: DecodeState) -> Frame:
-        """Choose the next row from `state.hidden`.
+    def next_token(self, state: DecodeState) -> Token:
+        """Sample the next token from `state.hidden`.
 
-        This runs inside a captured graph: no value may reach the host, and state changes only in place.
+        This runs inside a CUDA graph, so no value may reach the host, and state changes only in place. Keep to the
+        operators that `runtime/tape.py` lists, or the step gets no graph under ComfyUI's allocator.
         """
 
-    def frame(self, text_choice: Tensor, codes: Tensor, ends: Tensor) -> Frame:
-        """`text_choice` counts within the embedding's `step_ids`."""
-        return Frame(self.embedding.step_ids[text_choice], self.embedding.step_vectors[text_choice], codes, ends)
+    def idle_extras(self, batch: int) -> dict[str, Tensor]:
+        """The family's own tensors in the state, as zeros."""
+        return {}
+
+    def starting_extras(self, job: Job) -> dict[str, int]:
+        """Their values when a job starts."""
+        return {}
+
+    def step_extras(self, job: Job, first_step: int, count: int) -> dict[str, Tensor]:
+        """Those that the host feeds in, as [count, ...] for the job's next steps."""
+        return {}
+
+    def chosen_token(self, text_choice: Tensor, codes: Tensor, ends: Tensor) -> Token:
+        """`text_choice` is an index into the embedding's `step_ids`."""
+        text_id = self.embedding.step_ids.index_select(0, text_choice)
+        text_vector = self.embedding.step_vectors.index_select(0, text_choice)
+        return Token(text_id, text_vector, codes, ends)
+
+    def idle_state(self, batch: int, capacity: int, channels: int) -> DecodeState:
+        _, codes, width = self.embedding.audio.shape
+        cache = KVCache(self.backbone.cache_shape, batch, capacity, self.embedding.audio.device)
+        return DecodeState.idle(cache, width, channels, codes, self.idle_extras(batch), self.embedding.fused)
+
+    def prefill(
+        self, state: DecodeState, row: int, job: Job, start: int = 0, on_layer: Callable[[int], None] = lambda _: None
+    ) -> None:
+        """Read the job's prompt into `row`, whose cache has the first `start` tokens. `on_layer` gets those read."""
+        for first in range(start, len(job.prompt), PREFILL_CHUNK):
+            chunk = job.prompt[first : first + PREFILL_CHUNK]
+            view = SpanView(state.cache, first, first + len(chunk), slice(row, row + 1), self.backbone.flash)
+            output = self.backbone(self.embedding.of_prompt(chunk)[None], view, lambda read=first: on_layer(read))
+        state.start_row(row, job, output[0, -1], self.starting_extras(job))
+
+    def step(self, state: DecodeState, span: int) -> None:
+        """Sample a token for each row, and feed it to the backbone. Every row's position is below `span`."""
+        token = self.next_token(state)
+        state.record(token.text_id, token.codes, token.ends)
+        vector = self.embedding.of_tokens(token.text_vector, token.codes)
+        output = self.backbone.step(vector[:, None], state.cache, state.position, span)
+        state.hidden.copy_(output[:, 0])
+        state.position.add_(1)

@@ -1,124 +1,119 @@
-"""Everything that a batch of generations knows, as tensors that a step updates in place."""
+"""What the device knows about a batch, as tensors that a step reads and updates in place."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
-import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from ..core.types import Sampling
+from ..kernels.sampling import SETTING_DTYPES, Settings
 from ..layers.cache import KVCache
-from .sampling import Sampler
+from .job import Job
+from .sampling import Sampler, settings_of
 
-NEVER = -(2**30)
+NEVER = -(2**30)  # in `last_used`
 WHOLE_HISTORY = 2**29
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
-    """One generation as the loop sees it. A row is a text id and one code for each codebook in use."""
-
-    prompt: Tensor  # [rows, channels]
-    history: Tensor  # [rows, codebooks]: the codes that count as repeats from the start
-    audio_sampling: Sampling
-    text_sampling: Sampling
-    seed: int
-    max_steps: int
-    expected_steps: int
-    prefix_frames: int = 0  # of a recording that the prompt ends with
-    exact_join: bool = False
-    later_text: tuple[int, ...] = ()  # ids that are fed beside the frames instead of in the prompt
-
-    @property
-    def prefix(self) -> Tensor:
-        return self.prompt[len(self.prompt) - self.prefix_frames :]
-
-
-@dataclass(frozen=True, eq=False)
 class DecodeState:
-    """The batch is the first axis of every tensor."""
+    """The batch is the first axis of every tensor. A row of zeros is idle, and a step can run on it harmlessly."""
 
     cache: KVCache
     hidden: Tensor  # [batch, width]: the backbone's last output
-    position: Tensor  # where the next row goes in the cache
-    steps: Tensor  # rows generated so far
-    max_steps: Tensor
-    ended: Tensor  # the model chose to stop
-    done: Tensor  # ended, or out of steps
-    rows: Tensor  # [batch, steps, channels]
-    uniforms: Tensor  # [batch, steps, channels]
+    position: Tensor  # where the next token goes in the cache
+    steps: Tensor  # the tokens that were generated so far
     last_used: Tensor  # [batch, codebooks, codes with the pad code]: the step that last gave each code
     audio_sampler: Sampler
     text_sampler: Sampler
-    own: dict[str, Tensor]  # whatever else the family keeps
+    extras: dict[str, Tensor]  # the family's own state and inputs
+    uniforms: Tensor  # [batch, channels]: the next step's random numbers, which the host draws
+    token: Tensor  # [batch, channels]: the last step's result
+    ends: Tensor  # [batch]: the model chose to end with that token
 
     @classmethod
-    def start(
-        cls, jobs: Sequence[Job], cache: KVCache, hidden: Tensor, codes: int, own: dict[str, Tensor]
+    def idle(
+        cls, cache: KVCache, width: int, channels: int, codes: int, extras: dict[str, Tensor], fused: bool
     ) -> DecodeState:
-        device, channels = hidden.device, jobs[0].prompt.shape[1]
-        # One spare row takes what a finished generation still writes.
-        length = max(job.max_steps for job in jobs) + 1
+        def zeros(*shape: int, dtype: torch.dtype = torch.long) -> Tensor:
+            return torch.zeros(cache.batch, *shape, dtype=dtype, device=cache.device)
+
+        def sampler() -> Sampler:
+            return Sampler(Settings(*(zeros(1, 1, dtype=dtype) for dtype in SETTING_DTYPES)), fused)
+
         return cls(
             cache=cache,
-            hidden=hidden,
-            position=torch.tensor([len(job.prompt) for job in jobs], device=device),
-            steps=torch.zeros(len(jobs), dtype=torch.long, device=device),
-            max_steps=torch.tensor([job.max_steps for job in jobs], device=device),
-            ended=torch.zeros(len(jobs), dtype=torch.bool, device=device),
-            done=torch.zeros(len(jobs), dtype=torch.bool, device=device),
-            rows=torch.zeros(len(jobs), length, channels, dtype=torch.long, device=device),
-            uniforms=torch.stack([_uniforms(job, length, channels) for job in jobs]).to(device),
-            last_used=torch.stack([_last_used(job.history, codes) for job in jobs]).to(device),
-            audio_sampler=Sampler.of([job.audio_sampling for job in jobs], device),
-            text_sampler=Sampler.of([job.text_sampling for job in jobs], device),
-            own=own,
+            hidden=zeros(width, dtype=cache.shape.dtype),
+            position=zeros(),
+            steps=zeros(),
+            last_used=zeros(channels - 1, codes),
+            audio_sampler=sampler(),
+            text_sampler=sampler(),
+            extras=extras,
+            uniforms=zeros(channels, dtype=torch.float32),
+            token=zeros(channels),
+            ends=zeros(dtype=torch.bool),
         )
 
     @property
     def codebooks(self) -> int:
-        return self.rows.shape[2] - 1
+        return self.token.shape[1] - 1
 
-    def keep(self, rows: Tensor) -> DecodeState:
-        """Only these rows of the batch. This state cannot be used afterwards."""
-        self.cache.keep(rows)
-        tensors: dict[str, Any] = {name: t[rows] for name, t in vars(self).items() if isinstance(t, Tensor)}
-        return replace(
-            self,
-            audio_sampler=self.audio_sampler.keep(rows),
-            text_sampler=self.text_sampler.keep(rows),
-            own={name: tensor[rows] for name, tensor in self.own.items()},
-            **tensors,
-        )
-
-    def slot(self) -> tuple[Tensor, Tensor]:
-        """The index of each row's current step in `rows` and `uniforms`."""
-        return torch.arange(len(self.steps), device=self.steps.device), self.steps
+    def start_row(self, row: int, job: Job, hidden: Tensor, extras: dict[str, int]) -> None:
+        """Make `row` the job's, whose prompt is in the cache and gave `hidden`."""
+        self.hidden[row] = hidden
+        self.position[row] = len(job.prompt)
+        self.steps[row] = 0
+        never_used = torch.full(self.last_used.shape[1:], NEVER, device="cpu")
+        self.last_used[row].copy_(never_used.scatter_(1, job.history.T, 0))
+        for sampler, given in ((self.audio_sampler, job.audio_sampling), (self.text_sampler, job.text_sampling)):
+            for column, value in zip(sampler.settings, settings_of(given), strict=True):
+                column[row].copy_(value[0])
+        for name, number in extras.items():
+            self.extras[name][row] = number
 
     def repeated(self, window: int = WHOLE_HISTORY) -> Tensor:
         """[batch, codebooks, codes with the pad code]: which codes the last `window` steps gave."""
         return self.last_used >= (self.steps - window)[:, None, None]
 
-    def record(self, row: Tensor, ends: Tensor) -> None:
-        running = ~self.done
-        self.rows[self.slot()] = row
-        codes = row[:, 1:, None]
+    def record(self, text_id: Tensor, codes: Tensor, ends: Tensor) -> None:
+        """Note a step's choices."""
+        self.token.copy_(torch.cat([text_id[:, None], codes], 1))
+        self.ends.copy_(ends)
+        codes = codes[:, :, None]
         self.last_used.scatter_(2, codes, self.steps[:, None, None].expand_as(codes))
-        self.steps.add_(running)
-        self.ended.logical_or_(ends & running)
-        self.done.logical_or_(ends | (self.steps >= self.max_steps))
+        self.steps.add_(1)
 
+    def first_rows(self, count: int) -> DecodeState:
+        """A view of the first `count` rows."""
+        return self._map(lambda tensor: tensor[:count], self.cache.first_rows(count))
 
-def _uniforms(job: Job, length: int, channels: int) -> Tensor:
-    """Drawn beforehand, so that they ignore the device and batch mates. NumPy uses all 64 bits of a seed."""
-    if job.audio_sampling.temperature == 0:
-        return torch.zeros(length, channels, dtype=torch.float32)
-    return torch.from_numpy(np.random.default_rng(job.seed).random((length, channels), dtype=np.float32))
+    def move_row(self, source: int, target: int, positions: int) -> None:
+        self.cache.copy_row(source, target, positions)
+        self._map(lambda tensor: tensor[target].copy_(tensor[source]), self.cache)
 
+    def resized(self, batch: int, capacity: int) -> DecodeState:
+        """With idle rows added or last rows dropped. This state cannot be used afterwards."""
 
-def _last_used(history: Tensor, codes: int) -> Tensor:
-    return torch.full((history.shape[1], codes), NEVER).scatter_(1, history.T, 0)
+        def resize(tensor: Tensor) -> Tensor:
+            padding = (0, 0) * (tensor.ndim - 1) + (0, batch - len(tensor))
+            return F.pad(tensor, padding)
+
+        self.cache.resize(batch, capacity)
+        return self._map(resize, self.cache)
+
+    def _map(self, change: Callable[[Tensor], Tensor], cache: KVCache) -> DecodeState:
+        def changed(sampler: Sampler) -> Sampler:
+            return replace(sampler, settings=Settings(*map(change, sampler.settings)))
+
+        tensors = {name: change(value) for name, value in vars(self).items() if isinstance(value, Tensor)}
+        return DecodeState(
+            cache=cache,
+            audio_sampler=changed(self.audio_sampler),
+            text_sampler=changed(self.text_sampler),
+            extras={name: change(tensor) for name, tensor in self.extras.items()},
+            **tensors,
+        )

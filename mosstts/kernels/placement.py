@@ -10,13 +10,13 @@ QUANTIZED = ("int8", "int4")
 @dataclass(frozen=True)
 class Placement:
     device: torch.device
-    dtype: torch.dtype  # of activations, and of every weight but the large matrices
+    dtype: torch.dtype  # of the activations, and of every weight but the large matrices
     storage: str  # of the large matrices: a dtype's name, or one of QUANTIZED
     flash: bool = False  # attend with flash-attn
     int8_cache: bool = False
-    lossless_fp16: bool = False  # the device computes in float32 from 16-bit weights at no loss, so those stay narrow
-    bf16_inputs: bool = False  # a product may round its input to bfloat16
-    large_batch: bool = False  # its products are large ones, which need other kernels than a step's
+    lossless_fp16: bool = False  # the device multiplies 16-bit weights in float32, so they need no widening
+    bf16_inputs: bool = False  # a product may round its inputs to bfloat16
+    large_batch: bool = False  # products have hundreds of rows, which need other kernels than a step's
 
     def in_float32(self) -> "Placement":
         return Placement(self.device, torch.float32, "float32", lossless_fp16=self.lossless_fp16)
@@ -26,6 +26,8 @@ class Placement:
 
     @property
     def precision(self) -> str:
+        """The storage in words, for the report."""
         computed = str(self.dtype).removeprefix("torch.")
-        is_plain = self.storage == computed or self.storage in QUANTIZED
-        return self.storage if is_plain else f"{self.storage} weights computed in {computed}"
+        if self.storage == computed or self.storage in QUANTIZED:
+            return self.storage
+        return f"{self.storage} weights computed in {computed}"

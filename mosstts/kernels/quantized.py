@@ -1,4 +1,4 @@
-"""Matrices of 8 and 4 bits, in a form that no device or kernel has a say in."""
+"""Matrices of 8 and 4 bits, in a plain form that is the same on every device."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from torch import Tensor
 
 GROUP = 32  # neighbouring inputs that share an int4 scale
 ROWS_AT_ONCE = 512  # bounds the float32 temporaries
-TINY = 1e-20  # stands in for the scale of a row of zeros
+MIN_SCALE = 1e-20  # stands in for the scale of a row of zeros
 
 
 class Int8(NamedTuple):
@@ -22,8 +22,9 @@ class Int8(NamedTuple):
     @classmethod
     def rounded(cls, weight: Tensor) -> Int8:
         def of_rows(rows: Tensor) -> Int8:
-            scales = (rows.abs().amax(1) / 127).clamp(min=TINY).bfloat16()
-            return cls(rows.div_(scales[:, None]).round_().clamp_(-127, 127).to(torch.int8), scales)
+            scales = (rows.abs().amax(1) / 127).clamp(min=MIN_SCALE).bfloat16()
+            values = rows.div_(scales[:, None]).round_().clamp_(-127, 127)
+            return cls(values.to(torch.int8), scales)
 
         return _in_pieces(of_rows, weight)
 
@@ -52,9 +53,8 @@ class Int4(NamedTuple):
         def of_rows(rows: Tensor) -> Int4:
             groups = rows.unflatten(1, (-1, GROUP))
             scales, middles = grid(groups.amin(2), groups.amax(2))
-            return cls.of_levels(
-                nearest_levels(groups, scales[..., None], middles[..., None]).flatten(1), scales, middles
-            )
+            levels = nearest_levels(groups, scales[..., None], middles[..., None])
+            return cls.of_levels(levels.flatten(1), scales, middles)
 
         return _in_pieces(of_rows, weight)
 
@@ -76,7 +76,7 @@ Quantized = TypeVar("Quantized", Int8, Int4)
 
 def grid(lowest: Tensor, highest: Tensor) -> tuple[Tensor, Tensor]:
     """The scale and the middle of 16 levels over that range, as bfloat16 will store them."""
-    scales = ((highest - lowest) / 15).clamp(min=TINY).bfloat16().float()
+    scales = ((highest - lowest) / 15).clamp(min=MIN_SCALE).bfloat16().float()
     return scales, (lowest + 8 * scales).bfloat16().float()
 
 
@@ -85,6 +85,7 @@ def nearest_levels(weight: Tensor, scales: Tensor, middles: Tensor) -> Tensor:
 
 
 def stacked(matrices: Sequence[Quantized]) -> Quantized:
+    """One matrix with the rows of all."""
     return type(matrices[0])(*map(torch.cat, zip(*matrices, strict=True)))
 
 

@@ -1,14 +1,16 @@
-"""Views: what the positions of one pass through a transformer may attend to.
+"""Views, which say what the positions of one pass through a transformer may attend to.
 
 Queries, keys and values arrive as [batch, positions, heads, head_size].
 """
 
+from dataclasses import dataclass
 from typing import Protocol
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..kernels.cuda.operators import Splits
 from .cache import KVCache, WindowCache
 
 
@@ -21,58 +23,76 @@ class View(Attending, Protocol):
     positions: Tensor  # [batch or 1, positions]
 
 
-class FrameView:
-    """A depth model's few positions, one at a time. They are known to the host, so the keys are simply joined."""
-
-    def __init__(self) -> None:
-        self._seen: dict[int, tuple[Tensor, Tensor]] = {}
-
-    def attend(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        keys, values = keys.transpose(1, 2), values.transpose(1, 2)
-        if layer in self._seen:
-            earlier_keys, earlier_values = self._seen[layer]
-            keys, values = torch.cat([earlier_keys, keys], 2), torch.cat([earlier_values, values], 2)
-        self._seen[layer] = keys, values
-        return attention(queries, keys, values, None)
-
-
-class StepView:
-    """One new position for each row, each at its own offset. Nothing here depends on the offsets' values."""
-
-    def __init__(self, cache: KVCache, position: Tensor, flash: bool = False) -> None:
-        self.cache = cache
-        self.positions = position[:, None]
-        self._slots = (torch.arange(len(position), device=position.device), slice(None), position)
-        self._seen = (slice(None), slice(None), slice(0, cache.span))
-        self._lengths = (position + 1).int() if flash else None
-        visible = torch.arange(cache.span, device=position.device) <= self.positions
-        self._bias = _bias(visible[:, None, None], cache.dtype)
-
-    def attend(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        self.cache.write(layer, self._slots, keys[:, 0], values[:, 0])
-        all_keys, all_values = self.cache.read(layer, self._seen)
-        if self._lengths is not None:
-            return flash_attention(queries, all_keys, all_values, self._lengths)
-        return attention(queries, all_keys, all_values, self._bias)
-
-
 class SpanView:
-    """Positions `start` to `end` of some rows, known to the host: a piece of a prompt."""
+    """Positions `start` to `end` of some rows of the batch, such as a chunk of a prompt."""
 
     def __init__(self, cache: KVCache, start: int, end: int, rows: slice = slice(None), flash: bool = False) -> None:
         self.cache = cache
         self._new = (rows, slice(None), slice(start, end))
-        self._seen = (rows, slice(None), slice(0, end))
+        self._visible = (rows, slice(None), slice(0, end))
         self._flash = flash
-        seen = torch.arange(end, device=cache.device)
-        self.positions = seen[None, start:]
-        self._bias = _bias(seen <= seen[start:, None], cache.dtype) if end - start > 1 else None
+        visible = torch.arange(end, device=cache.device)
+        self.positions = visible[None, start:]
+        self._mask = None
+        if end - start > 1:
+            self._mask = _additive_mask(visible <= visible[start:, None], cache.shape.dtype)
 
     def attend(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         self.cache.write(layer, self._new, keys.transpose(1, 2), values.transpose(1, 2))
+        all_keys, all_values = self.cache.read(layer, self._visible)
         if self._flash:
-            return flash_attention(queries, *self.cache.read(layer, self._seen))
-        return attention(queries, *self.cache.read(layer, self._seen), self._bias)
+            return flash_attention(queries, all_keys, all_values)
+        return attention(queries, all_keys, all_values, self._mask)
+
+
+class StepView:
+    """One new position for each row, each at its own offset below `span`.
+
+    The offsets stay on the device, so a CUDA graph can replay the pass while they advance.
+    """
+
+    def __init__(self, cache: KVCache, position: Tensor, span: int, flash: bool = False) -> None:
+        self.cache = cache
+        self.positions = position[:, None]
+        self._new = (torch.arange(len(position), device=position.device), slice(None), position)
+        self._visible = (slice(None), slice(None), slice(0, span))
+        self._lengths = (position + 1).int() if flash else None
+        is_visible = torch.arange(span, device=position.device) <= self.positions
+        self._mask = _additive_mask(is_visible[:, None, None], cache.shape.dtype)
+
+    def attend(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        self.cache.write(layer, self._new, keys[:, 0], values[:, 0])
+        all_keys, all_values = self.cache.read(layer, self._visible)
+        if self._lengths is not None:
+            return flash_attention(queries, all_keys, all_values, self._lengths)
+        return attention(queries, all_keys, all_values, self._mask)
+
+
+@dataclass(frozen=True)
+class FusedStepView:
+    """What `StepView` is to PyTorch, for our CUDA kernel, which also does the QK-norm and the rotation."""
+
+    layers: list[list[Tensor]]  # as in `KVCache`
+    position: Tensor  # [batch]
+    frequencies: Tensor | None
+    splits: Splits | None
+
+
+class DepthView:
+    """A depth model's few positions, one at a time. The host knows their number, so the keys are simply joined."""
+
+    def __init__(self) -> None:
+        self._layers: dict[int, tuple[Tensor, Tensor]] = {}
+
+    def attend(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        keys = keys.transpose(1, 2)
+        values = values.transpose(1, 2)
+        if layer in self._layers:
+            earlier_keys, earlier_values = self._layers[layer]
+            keys = torch.cat([earlier_keys, keys], 2)
+            values = torch.cat([earlier_values, values], 2)
+        self._layers[layer] = (keys, values)
+        return attention(queries, keys, values, None)
 
 
 class WindowView:
@@ -80,37 +100,44 @@ class WindowView:
 
     def __init__(self, cache: WindowCache, x: Tensor) -> None:
         self.cache = cache
-        start, cache.position = cache.position, cache.position + x.shape[1]
+        start = cache.position
+        cache.position += x.shape[1]
         self.positions = torch.arange(start, cache.position, device=x.device)[None]
-        age = self.positions.T - torch.arange(max(0, start - cache.window + 1), cache.position, device=x.device)
-        self._bias = _bias((age >= 0) & (age < cache.window), x.dtype)
+        key_positions = torch.arange(max(0, start - cache.window + 1), cache.position, device=x.device)
+        distance = self.positions.T - key_positions
+        self._mask = _additive_mask((distance >= 0) & (distance < cache.window), x.dtype)
 
     def attend(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        return attention(queries, *self.cache.extend(layer, keys.transpose(1, 2), values.transpose(1, 2)), self._bias)
+        all_keys, all_values = self.cache.extend(layer, keys.transpose(1, 2), values.transpose(1, 2))
+        return attention(queries, all_keys, all_values, self._mask)
 
 
-def attention(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None) -> Tensor:
-    """Keys and values are [batch, heads, positions, head_size] here."""
+def attention(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
+    """Grouped-query attention. Keys and values are [batch, KV heads, positions, head_size] here.
+
+    Query heads that share a KV head are folded into the query axis, which is faster than repeating the cache.
+    """
     batch, length, heads, head_size = queries.shape
-    group = heads // keys.shape[1]
-    # Query heads that share a KV head become more query positions, which beats repeating the cache.
-    if length == 1:
-        mixed = F.scaled_dot_product_attention(queries.reshape(batch, -1, group, head_size), keys, values, bias)
-        return mixed.reshape(batch, 1, -1)
-    folded = queries.transpose(1, 2).reshape(batch, heads // group, group * length, head_size)
-    if bias is not None and group > 1:
-        bias = bias.repeat(group, 1)
-    mixed = F.scaled_dot_product_attention(folded, keys, values, bias)
+    kv_heads = keys.shape[1]
+    group = heads // kv_heads
+    folded = queries.transpose(1, 2).reshape(batch, kv_heads, group * length, head_size)
+    if folded.device.type == "mps":
+        folded = folded.contiguous()  # torch 2.8's MPS kernel ignores the queries' strides (pytorch issue 163597)
+    if mask is not None and length > 1 and group > 1:
+        mask = mask.repeat(group, 1)
+    mixed = F.scaled_dot_product_attention(folded, keys, values, mask)
     return mixed.reshape(batch, heads, length, head_size).transpose(1, 2).flatten(2)
 
 
 def flash_attention(queries: Tensor, keys: Tensor, values: Tensor, lengths: Tensor | None = None) -> Tensor:
+    """Causal attention through flash-attn, with the shapes of `attention`."""
     from flash_attn import flash_attn_with_kvcache
 
-    keys, values = keys.transpose(1, 2), values.transpose(1, 2)
+    keys = keys.transpose(1, 2)
+    values = values.transpose(1, 2)
     return flash_attn_with_kvcache(queries, keys, values, cache_seqlens=lengths, causal=True).flatten(2)
 
 
-def _bias(visible: Tensor, dtype: torch.dtype) -> Tensor:
-    """Made once for a pass; a boolean mask would be converted again in every layer."""
-    return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, -torch.inf)
+def _additive_mask(is_visible: Tensor, dtype: torch.dtype) -> Tensor:
+    """0 where visible and -inf elsewhere. PyTorch would convert a boolean mask again in every layer."""
+    return torch.zeros_like(is_visible, dtype=dtype).masked_fill_(~is_visible, -torch.inf)

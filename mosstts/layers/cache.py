@@ -1,7 +1,9 @@
-"""Keys and values of earlier positions."""
+"""The keys and values of earlier positions."""
 
+from __future__ import annotations
+
+import copy
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-SCALE_GROUP = 32  # neighbouring numbers of a head that share an int8 scale
+INT8_GROUP = 32  # neighbouring numbers of a head that share a scale
+MIN_SCALE = 1e-20
 
 
 @dataclass(frozen=True)
@@ -21,11 +24,15 @@ class CacheShape:
     int8: bool = False
 
     @property
+    def scales_per_head(self) -> int:
+        return self.head_size // math.gcd(self.head_size, INT8_GROUP)
+
+    @property
     def stores(self) -> list[tuple[int, torch.dtype]]:
-        """The width and dtype of each tensor that a layer needs."""
-        if not self.int8:
-            return [(self.head_size, self.dtype)] * 2
-        return [(self.head_size, torch.int8), (self.head_size // math.gcd(self.head_size, SCALE_GROUP), self.dtype)] * 2
+        """The width and dtype of a layer's tensors: keys and values, each followed by its scales where it is int8."""
+        if self.int8:
+            return [(self.head_size, torch.int8), (self.scales_per_head, self.dtype)] * 2
+        return [(self.head_size, self.dtype)] * 2
 
     @property
     def bytes_per_position(self) -> int:
@@ -33,66 +40,74 @@ class CacheShape:
 
 
 class KVCache:
-    """Each layer's keys and values as [batch, heads, capacity, head_size], with their scales where they are int8.
-
-    A step attends over the first `span` positions. Only the host changes it, between steps.
-    """
+    """Each layer's `CacheShape.stores`, as [batch, heads, capacity, width]."""
 
     def __init__(self, shape: CacheShape, batch: int, capacity: int, device: torch.device) -> None:
-        # Zeros, because a masked NaN still poisons attention.
-        self.layers = [
-            [
-                torch.zeros(batch, shape.heads, capacity, width, device=device, dtype=dtype)
-                for width, dtype in shape.stores
-            ]
-            for _ in range(shape.layers)
-        ]
-        self.dtype = shape.dtype
+        self.shape = shape
         self.device = device
-        self.span = capacity
-        self._shape = shape
+        self.layers = [self._new_layer(batch, capacity) for _ in range(shape.layers)]
+
+    @property
+    def batch(self) -> int:
+        return len(self.layers[0][0])
 
     @property
     def capacity(self) -> int:
         return self.layers[0][0].shape[2]
 
-    def write(self, layer: int, place: Any, keys: Tensor, values: Tensor) -> None:
-        entries = (*self._narrowed(keys), *self._narrowed(values)) if self._shape.int8 else (keys, values)
-        for store, entry in zip(self.layers[layer], entries, strict=True):
-            store[place] = entry
+    @property
+    def nbytes(self) -> int:
+        return self.batch * self.capacity * self.shape.bytes_per_position
 
-    def read(self, layer: int, place: Any) -> tuple[Tensor, Tensor]:
-        stores = [store[place] for store in self.layers[layer]]
-        return (_widened(*stores[:2]), _widened(*stores[2:])) if self._shape.int8 else (stores[0], stores[1])
+    def first_rows(self, count: int) -> KVCache:
+        """A view of the first `count` rows of the batch."""
+        view = copy.copy(self)
+        view.layers = [[store[:count] for store in stores] for stores in self.layers]
+        return view
+
+    def write(self, layer: int, index: Any, keys: Tensor, values: Tensor) -> None:
+        entries: tuple[Tensor, ...] = (keys, values)
+        if self.shape.int8:
+            entries = (*self._quantize(keys), *self._quantize(values))
+        for store, entry in zip(self.layers[layer], entries, strict=True):
+            store[index] = entry
+
+    def read(self, layer: int, index: Any) -> tuple[Tensor, Tensor]:
+        stores = [store[index] for store in self.layers[layer]]
+        if self.shape.int8:
+            return _dequantize(*stores[:2]), _dequantize(*stores[2:])
+        return stores[0], stores[1]
 
     def copy_row(self, source: int, target: int, positions: int) -> None:
         for stores in self.layers:
             for store in stores:
                 store[target, :, :positions] = store[source, :, :positions]
 
-    def grow(self, capacity: int) -> None:
-        self._replace(lambda store: F.pad(store, (0, 0, 0, capacity - store.shape[2])))
-
-    def keep(self, rows: Tensor) -> None:
-        self._replace(lambda store: store[rows])
-
-    def _replace(self, change: Callable[[Tensor], Tensor]) -> None:
-        """Layer by layer, so that the old cache and the new one never exist together."""
+    def resize(self, batch: int, capacity: int) -> None:
+        """Grow or crop, layer by layer, so that the old cache and the new one never exist together."""
+        padding = (0, 0, 0, capacity - self.capacity, 0, 0, 0, batch - self.batch)
         for stores in self.layers:
-            stores[:] = map(change, stores)
+            stores[:] = [F.pad(store, padding).contiguous() for store in stores]
 
-    def _narrowed(self, entry: Tensor) -> tuple[Tensor, Tensor]:
-        groups = entry.float().unflatten(-1, (self._shape.stores[1][0], -1))
-        scales = (groups.abs().amax(-1) / 127).clamp(min=1e-20).to(entry.dtype)
-        return (groups / scales[..., None]).round().clamp(-127, 127).to(torch.int8).flatten(-2), scales
+    def _new_layer(self, batch: int, capacity: int) -> list[Tensor]:
+        # Zeros, because a masked NaN still poisons attention.
+        size = (batch, self.shape.heads, capacity)
+        return [torch.zeros(*size, width, device=self.device, dtype=dtype) for width, dtype in self.shape.stores]
+
+    def _quantize(self, entry: Tensor) -> tuple[Tensor, Tensor]:
+        groups = entry.float().unflatten(-1, (self.shape.scales_per_head, -1))
+        scales = (groups.abs().amax(-1) / 127).clamp(min=MIN_SCALE).to(entry.dtype)
+        levels = (groups / scales[..., None]).round().clamp(-127, 127)
+        return levels.to(torch.int8).flatten(-2), scales
 
 
-def _widened(levels: Tensor, scales: Tensor) -> Tensor:
-    return (levels.unflatten(-1, (scales.shape[-1], -1)) * scales[..., None]).flatten(-2)
+def _dequantize(levels: Tensor, scales: Tensor) -> Tensor:
+    groups = levels.unflatten(-1, (scales.shape[-1], -1))
+    return (groups * scales[..., None]).flatten(-2)
 
 
 class WindowCache:
-    """The last `window - 1` keys and values of each layer: all that a later chunk may see."""
+    """The last `window - 1` keys and values of each layer, which is all that a stream's next chunk may see."""
 
     def __init__(self, window: int) -> None:
         self.window = window
@@ -103,7 +118,8 @@ class WindowCache:
         """Return the kept entries followed by the new ones, all [batch, heads, positions, head_size]."""
         if layer in self.layers:
             kept_keys, kept_values = self.layers[layer]
-            keys, values = torch.cat([kept_keys, keys], 2), torch.cat([kept_values, values], 2)
+            keys = torch.cat([kept_keys, keys], 2)
+            values = torch.cat([kept_values, values], 2)
         first = max(0, keys.shape[2] - self.window + 1)
-        self.layers[layer] = keys[:, :, first:].clone(), values[:, :, first:].clone()
+        self.layers[layer] = (keys[:, :, first:].clone(), values[:, :, first:].clone())
         return keys, values

@@ -3,13 +3,8 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .fusing import fusible
+from ..kernels.cuda import operators
 from .weights import Weights
-
-
-@fusible
-def _rms_norm(x: Tensor, weight: Tensor, eps: float) -> Tensor:
-    return F.rms_norm(x, x.shape[-1:], weight, eps)
 
 
 class RMSNorm(nn.Module):
@@ -19,9 +14,12 @@ class RMSNorm(nn.Module):
         super().__init__()
         self.register_buffer("weight", weights.tensor("weight", width))
         self.eps = eps
+        self.fused = weights.uses_cuda_kernels and operators.takes_norm(width)
 
     def forward(self, x: Tensor) -> Tensor:
-        return _rms_norm(x, self.weight, self.eps)
+        if self.fused:
+            return operators.norm(x.contiguous(), self.weight, None, self.eps)
+        return F.rms_norm(x, x.shape[-1:], self.weight, self.eps)
 
 
 class LayerNorm(nn.Module):
@@ -33,6 +31,9 @@ class LayerNorm(nn.Module):
         self.register_buffer("weight", weights.tensor("weight", width))
         self.register_buffer("bias", weights.tensor("bias", width))
         self.eps = eps
+        self.fused = weights.uses_cuda_kernels and operators.takes_norm(width)
 
     def forward(self, x: Tensor) -> Tensor:
+        if self.fused:
+            return operators.norm(x.contiguous(), self.weight, self.bias, self.eps)
         return F.layer_norm(x, x.shape[-1:], self.weight, self.bias, self.eps)

@@ -7,10 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..kernels.cuda import operators
+from ..kernels.linear import Activation
 from ..kernels.placement import Placement
-from .attention import Attending, View
-from .cache import CacheShape
-from .fusing import fusible
+from .attention import Attending, FusedStepView, StepView, View
+from .cache import CacheShape, KVCache
 from .norm import LayerNorm, RMSNorm
 from .rotary import Pairing, Rotary, Rotation
 from .weights import Weights
@@ -18,7 +19,7 @@ from .weights import Weights
 
 @dataclass(frozen=True)
 class Style:
-    """One lineage of transformer: how its blocks work, and what its checkpoints call their parts."""
+    """One lineage of transformer: how its blocks work, and what its checkpoints call their tensors."""
 
     blocks: str
     norm: type[RMSNorm] | type[LayerNorm]
@@ -30,7 +31,7 @@ class Style:
     pairing: Pairing
     bias: bool = False
     qk_norms: tuple[str, str] | None = None
-    scales: tuple[str, str] | None = None
+    scales: tuple[str, str] | None = None  # layer scale after attention, after the MLP
     final_norm: str | None = None
 
 
@@ -45,7 +46,7 @@ class TransformerSpec:
     head_size: int
     eps: float
     rotary_base: float | None  # None: no positional encoding
-    activation: Callable[[Tensor], Tensor] = F.silu
+    activation: Activation = F.silu
 
     def cache_shape(self, placement: Placement) -> CacheShape:
         return CacheShape(self.layers, self.kv_heads, self.head_size, placement.dtype, placement.int8_cache)
@@ -58,48 +59,60 @@ class MLP(nn.Module):
         widths: tuple[int, int, int],
         up: tuple[str, ...] = ("gate_proj", "up_proj"),
         down: str = "down_proj",
-        activation: Callable[[Tensor], Tensor] = F.silu,
+        activation: Activation = F.silu,
         bias: bool = False,
     ) -> None:
+        """`widths` are those of the input, the hidden layer and the output."""
         super().__init__()
-        inputs, inner, outputs = widths
-        self.up = weights.linear(dict.fromkeys(up, inner), inputs, bias)
-        self.down = weights.linear({down: outputs}, inner, bias)
+        inputs, hidden, outputs = widths
+        self.up = weights.linear(dict.fromkeys(up, hidden), inputs, bias)
+        self.down = weights.linear({down: outputs}, hidden, bias)
         self.gated = len(up) == 2
         self.activation = activation
 
+    def hidden(self, x: Tensor) -> Tensor:
+        """The input of `down`."""
+        return self.up.activated(x, self.activation, self.gated)
+
     def forward(self, x: Tensor) -> Tensor:
-        if not self.gated:
-            return self.down(self.activation(self.up(x)))
-        return self.down(_gated(self.up(x), self.activation))
+        return self.down(self.hidden(x))
 
 
 class Attention(nn.Module):
-    qk_gain: Tensor | None
+    qk_gain: Tensor | None  # [query and key heads, head_size]
 
     def __init__(self, weights: Weights, spec: TransformerSpec, layer: int) -> None:
         super().__init__()
-        style, size = spec.style, spec.head_size
-        widths = [spec.heads * size, spec.kv_heads * size, spec.kv_heads * size]
-        outputs = dict(zip(style.qkv, widths if len(style.qkv) == 3 else [sum(widths)], strict=True))
-        self.qkv = weights.at_least_int8().linear(outputs, spec.width, style.bias)
-        self.out = weights.linear({style.out: spec.width}, widths[0], style.bias)
-        gain = None
-        if style.qk_norms:
-            query_gain, key_gain = (weights.tensor(f"{name}.weight", size) for name in style.qk_norms)
-            gain = torch.cat([query_gain.expand(spec.heads, size), key_gain.expand(spec.kv_heads, size)])
-        self.register_buffer("qk_gain", gain)
+        style = spec.style
+        query_width = spec.heads * spec.head_size
+        kv_width = spec.kv_heads * spec.head_size
+        widths = [query_width, kv_width, kv_width] if len(style.qkv) == 3 else [query_width + 2 * kv_width]
+        self.qkv = weights.at_least_int8().linear(dict(zip(style.qkv, widths, strict=True)), spec.width, style.bias)
+        self.out = weights.linear({style.out: spec.width}, query_width, style.bias)
+        self.register_buffer("qk_gain", _qk_gain(weights, spec))
         self.spec = spec
         self.layer = layer
 
-    def forward(self, x: Tensor, view: Attending, rotation: Rotation | None) -> Tensor:
+    def attend(self, x: Tensor, view: Attending | FusedStepView, rotation: Rotation | None) -> Tensor:
+        """The input of `out`."""
         spec = self.spec
-        heads = torch.unflatten(self.qkv(x), -1, (-1, spec.head_size))
-        # Queries and keys stay in one tensor, so that each of their steps is one kernel.
-        turned, values = heads.split_with_sizes([spec.heads + spec.kv_heads, spec.kv_heads], 2)
-        turned = _normed_and_turned(turned, self.qk_gain, spec.eps, rotation)
-        queries, keys = turned.split_with_sizes([spec.heads, spec.kv_heads], 2)
-        return self.out(view.attend(self.layer, queries, keys, values))
+        qkv = self.qkv(x)
+        if isinstance(view, FusedStepView):
+            interleaved = spec.style.pairing == "neighbours"
+            stores = view.layers[self.layer]
+            return operators.attend(
+                qkv, view.position, stores, self.qk_gain, spec.eps, view.frequencies, interleaved, view.splits
+            )
+
+        # Queries and keys stay in one tensor, so that their norm and their rotation are one operator each.
+        heads = torch.unflatten(qkv, -1, (-1, spec.head_size))
+        queries_and_keys, values = heads.split_with_sizes([spec.heads + spec.kv_heads, spec.kv_heads], 2)
+        if self.qk_gain is not None:
+            queries_and_keys = F.rms_norm(queries_and_keys, (spec.head_size,), None, spec.eps) * self.qk_gain
+        if rotation is not None:
+            queries_and_keys = rotation(queries_and_keys)
+        queries, keys = queries_and_keys.split_with_sizes([spec.heads, spec.kv_heads], 2)
+        return view.attend(self.layer, queries, keys, values)
 
 
 class Block(nn.Module):
@@ -108,39 +121,66 @@ class Block(nn.Module):
 
     def __init__(self, weights: Weights, spec: TransformerSpec, layer: int) -> None:
         super().__init__()
-        style, width = spec.style, spec.width
-        self.attention_norm, self.mlp_norm = (style.norm(weights / name, width, spec.eps) for name in style.norms)
+        style = spec.style
+        self.attention_norm = style.norm(weights / style.norms[0], spec.width, spec.eps)
+        self.mlp_norm = style.norm(weights / style.norms[1], spec.width, spec.eps)
         self.attention = Attention(weights, spec, layer)
-        self.mlp = MLP(weights, (width, spec.mlp_width, width), style.up, style.down, spec.activation, style.bias)
-        for name, stored in zip(("attention_scale", "mlp_scale"), style.scales or (None, None), strict=True):
-            self.register_buffer(name, weights.tensor(stored, width) if stored else None)
+        widths = (spec.width, spec.mlp_width, spec.width)
+        self.mlp = MLP(weights, widths, style.up, style.down, spec.activation, style.bias)
+        scales = [weights.tensor(name, spec.width) for name in style.scales] if style.scales else [None, None]
+        self.register_buffer("attention_scale", scales[0])
+        self.register_buffer("mlp_scale", scales[1])
 
-    def forward(self, x: Tensor, view: Attending, rotation: Rotation | None) -> Tensor:
-        x = _add(x, self.attention(self.attention_norm(x), view, rotation), self.attention_scale)
-        return _add(x, self.mlp(self.mlp_norm(x)), self.mlp_scale)
+    def forward(self, x: Tensor, view: Attending | FusedStepView, rotation: Rotation | None) -> Tensor:
+        attended = self.attention.attend(self.attention_norm(x), view, rotation)
+        x = self.attention.out.added_to(x, attended, self.attention_scale)
+        hidden = self.mlp.hidden(self.mlp_norm(x))
+        return self.mlp.down.added_to(x, hidden, self.mlp_scale)
 
 
 class Transformer(nn.Module):
     def __init__(self, weights: Weights, spec: TransformerSpec) -> None:
         super().__init__()
-        style, placement = spec.style, weights.placement
+        style = spec.style
+        placement = weights.placement
         self.blocks = nn.ModuleList(Block(weights / style.blocks / n, spec, n) for n in range(spec.layers))
-        self.norm = style.norm(weights / style.final_norm, spec.width, spec.eps) if style.final_norm else None
-        base = spec.rotary_base
-        self.rotary = None if base is None else Rotary(spec.head_size, base, style.pairing, placement.device)
+        self.norm = None
+        if style.final_norm:
+            self.norm = style.norm(weights / style.final_norm, spec.width, spec.eps)
+        self.rotary = None
+        if spec.rotary_base is not None:
+            self.rotary = Rotary(spec.head_size, spec.rotary_base, style.pairing, placement.device)
         self.cache_shape = spec.cache_shape(placement)
         self.spec = spec
         self.prefix = weights.prefix
         self.flash = placement.flash
+        self.fused = weights.uses_cuda_kernels and operators.takes_attention(spec.heads, spec.kv_heads, spec.head_size)
+
+    @property
+    def frequencies(self) -> Tensor | None:
+        return None if self.rotary is None else self.rotary.frequencies
+
+    def rotation(self, positions: Tensor, dtype: torch.dtype) -> Rotation | None:
+        return None if self.rotary is None else self.rotary(positions, dtype)
 
     def forward(self, x: Tensor, view: View, on_layer: Callable[[], None] | None = None) -> Tensor:
         """[batch, positions, width] in and out. `on_layer` lets a long pass be cancelled."""
-        return self.turned(x, view, None if self.rotary is None else self.rotary(view.positions, x.dtype), on_layer)
+        return self.run_blocks(x, view, self.rotation(view.positions, x.dtype), on_layer)
 
-    def turned(
-        self, x: Tensor, view: Attending, rotation: Rotation | None, on_layer: Callable[[], None] | None = None
+    def step(self, x: Tensor, cache: KVCache, position: Tensor, span: int) -> Tensor:
+        """One position for each row, [batch, 1, width] in and out. Every `position` is below `span`."""
+        if not self.fused:
+            return self(x, StepView(cache, position, span, self.flash))
+        splits = operators.Splits.make(len(x), self.spec.heads, self.spec.head_size, x.device)
+        return self.run_blocks(x, FusedStepView(cache.layers, position, self.frequencies, splits), None)
+
+    def run_blocks(
+        self,
+        x: Tensor,
+        view: Attending | FusedStepView,
+        rotation: Rotation | None,
+        on_layer: Callable[[], None] | None = None,
     ) -> Tensor:
-        """For a caller that has the rotation already."""
         for block in self.blocks:
             x = block(x, view, rotation)
             if on_layer is not None:
@@ -148,18 +188,10 @@ class Transformer(nn.Module):
         return x if self.norm is None else self.norm(x)
 
 
-@fusible
-def _gated(both: Tensor, activation: Callable[[Tensor], Tensor]) -> Tensor:
-    gate, value = both.chunk(2, -1)
-    return activation(gate) * value
-
-
-@fusible
-def _normed_and_turned(heads: Tensor, gain: Tensor | None, eps: float, rotation: Rotation | None) -> Tensor:
-    if gain is not None:
-        heads = F.rms_norm(heads, heads.shape[-1:], None, eps) * gain
-    return heads if rotation is None else rotation(heads)
-
-
-def _add(x: Tensor, update: Tensor, scale: Tensor | None) -> Tensor:
-    return x + update if scale is None else torch.addcmul(x, update, scale)
+def _qk_gain(weights: Weights, spec: TransformerSpec) -> Tensor | None:
+    if spec.style.qk_norms is None:
+        return None
+    query_name, key_name = spec.style.qk_norms
+    query_gain = weights.tensor(f"{query_name}.weight", spec.head_size)
+    key_gain = weights.tensor(f"{key_name}.weight", spec.head_size)
+    return torch.cat([query_gain.expand(spec.heads, -1), key_gain.expand(spec.kv_heads, -1)])

@@ -13,7 +13,8 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from ..kernels import selection as kernels
+from ..kernels import selection
+from ..kernels.cuda import probe as cuda_probe
 from ..kernels.linear import Linear
 from ..kernels.placement import QUANTIZED, Placement
 from ..kernels.quantized import GROUP, Int4, Int8, Matrix, stacked
@@ -46,17 +47,23 @@ class StoredTable:
 
 @dataclass(frozen=True)
 class Weights:
+    """The tensors under `prefix`. `weights / "layers" / 0` goes down into a checkpoint's names."""
+
     source: TensorSource
     placement: Placement
-    on_tensor: Callable[[], None] = lambda: None
+    on_tensor: Callable[[], None] = lambda: None  # called before each read, for progress and Cancel
     prefix: str = ""
-    claimed: set[str] = field(default_factory=set)
+    claimed: set[str] = field(default_factory=set)  # the names that were asked for
 
     def __truediv__(self, name: str | int) -> Weights:
         return replace(self, prefix=f"{self.prefix}{name}.")
 
     def __contains__(self, name: str) -> bool:
         return self.prefix + name in self.source
+
+    @property
+    def uses_cuda_kernels(self) -> bool:
+        return cuda_probe.serves(self.placement)
 
     def in_float32(self) -> Weights:
         return replace(self, placement=self.placement.in_float32())
@@ -66,7 +73,8 @@ class Weights:
 
     def tensor(self, name: str, *shape: int, dtype: torch.dtype | None = None) -> Tensor:
         full_name = self._claim(name, shape, packed=dtype == torch.uint8)
-        device, dtype = self.placement.device, dtype or self.placement.dtype
+        device = self.placement.device
+        dtype = dtype or self.placement.dtype
         if device.type == "meta":
             return torch.empty(shape, device=device, dtype=dtype)
         return self.source.read(full_name).to(device, dtype)
@@ -80,18 +88,21 @@ class Weights:
     def linear(self, outputs: Mapping[str, int], inputs: int, bias: bool = False) -> Linear:
         """One layer that computes the named projections side by side."""
         matrix = _join([self._matrix(f"{name}.weight", size, inputs) for name, size in outputs.items()])
-        biases = _join([self.tensor(f"{name}.bias", size) for name, size in outputs.items()]) if bias else None
-        return kernels.linear(matrix, biases, self.placement)
+        biases = None
+        if bias:
+            biases = torch.cat([self.tensor(f"{name}.bias", size) for name, size in outputs.items()])
+        return selection.linear(matrix, biases, self.placement)
 
     def head(self, rows: Tensor) -> Linear:
-        """A layer of rows that were read already. It is never quantised: the models are touchy about their heads."""
-        return kernels.linear(rows.to(self._dense_dtype), None, self.placement)
+        """An output layer from rows that were read already. It is never quantised, because that ends takes early."""
+        return selection.linear(rows.to(self._dense_dtype), None, self.placement)
 
     def constant(self, values: Sequence[int]) -> Tensor:
         return torch.tensor(values, device=self.placement.device)
 
     @property
     def _dense_dtype(self) -> torch.dtype:
+        """The type in which a large matrix is read."""
         storage = self.placement.storage
         if storage == "float32" and self.placement.lossless_fp16:
             return self.source.dtype
@@ -100,14 +111,19 @@ class Weights:
     def _matrix(self, name: str, outputs: int, inputs: int) -> Matrix:
         storage = self.placement.storage
         if f"{name}.pairs" in self:
-            grids = (
-                self.tensor(f"{name}.{f}", outputs, inputs // GROUP, dtype=torch.bfloat16) for f in Int4._fields[1:]
-            )
-            return Int4(self.tensor(f"{name}.pairs", outputs, inputs // 2, dtype=torch.uint8), *grids)
+            return self._calibrated_matrix(name, outputs, inputs)
         weight = self.tensor(name, outputs, inputs, dtype=self._dense_dtype)
         if storage not in QUANTIZED:
             return weight
         return Int4.rounded(weight) if storage == "int4" and inputs % GROUP == 0 else Int8.rounded(weight)
+
+    def _calibrated_matrix(self, name: str, outputs: int, inputs: int) -> Int4:
+        """A matrix as `mosstts quantize` stores it."""
+        return Int4(
+            pairs=self.tensor(f"{name}.pairs", outputs, inputs // 2, dtype=torch.uint8),
+            scales=self.tensor(f"{name}.scales", outputs, inputs // GROUP, dtype=torch.bfloat16),
+            middles=self.tensor(f"{name}.middles", outputs, inputs // GROUP, dtype=torch.bfloat16),
+        )
 
     def _claim(self, name: str, shape: Shape, packed: bool = False) -> str:
         full_name = self.prefix + name

@@ -16,7 +16,6 @@ from ..engine.base import Engine
 from ..engine.catalog import ModelInfo
 from ..kernels.placement import Placement
 from ..layers.weights import Weights
-from ..runtime.graphs import cuda_capture
 from ..runtime.lazy_module import LazyModule, Module
 from ..runtime.memory import Memory
 
@@ -56,7 +55,6 @@ class LocalEngine(Engine):
         self.main_module = _best_fit(setup, build, tensors)
         tensors.require_only(self.main_module.tensor_names)
         self.device, self.dtype = self.placement.device, self.placement.dtype
-        self.capture = cuda_capture(self.device) if setup.cuda_graphs else None
         self.warnings = setup.warnings
         if self.placement.storage == "int4" and quantization.read(setup.folder) is None:
             cause = "Only int4 fits in memory, and it" if len(setup.placements) > 1 else "int4"

@@ -11,8 +11,9 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..core.errors import GenerationError, InputError
 from ..core.types import KV_CACHES, PRECISIONS
-from ..kernels import selection as kernels
+from ..kernels import selection
 from ..kernels.placement import QUANTIZED, Placement
+from ..kernels.torch_products import FbgemmFp16Linear
 from ..layers.attention import attention, flash_attention
 from ..layers.cache import CacheShape, KVCache
 
@@ -55,7 +56,7 @@ def placements(device: torch.device, precision: str, attention_name: str, kv_cac
     if kv_cache not in KV_CACHES:
         raise InputError(f"kv_cache: {kv_cache!r} is not known. Use one of {', '.join(KV_CACHES)}.")
     native, on_cpu = computes_bfloat16(device), device.type == "cpu"
-    lossless_fp16 = on_cpu and kernels.works(kernels.FbgemmFp16Linear, torch.bfloat16, device)
+    lossless_fp16 = on_cpu and selection.works(FbgemmFp16Linear, torch.bfloat16, device)
     storages = [precision]
     if precision == "auto":
         storages = ["bfloat16", *QUANTIZED] if native and not on_cpu else ["float32", "bfloat16", *QUANTIZED]

@@ -2,77 +2,123 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 
 import torch
 
-from ..layers.fusing import Compile, fusing
+from ..core.messages import Message
+from .tape import Tape
 
 Step = Callable[[], None]
-# Runs the step once for real and returns a replay of it. CaptureError too comes only after that run.
-Capture = Callable[[Step], Step]
+
+
+@dataclass(frozen=True)
+class Graph:
+    replay: Step
+    tape: Tape | None = None  # owns the tensors whose addresses the graph holds
 
 
 class CaptureError(RuntimeError):
-    pass
+    """The step has run, but there is no graph of it."""
+
+    def __init__(self, warning: Message, is_lasting: bool) -> None:
+        super().__init__(warning)
+        self.warning = warning
+        self.is_lasting = is_lasting  # another try would end the same way
+
+
+# Runs the step once for real, and returns its graph.
+Capture = Callable[[Step], Graph]
 
 
 class GraphRunner:
-    """Runs a step: as a replay where one can be captured, and eagerly elsewhere."""
+    """Runs steps: as graphs where those can be captured, and eagerly elsewhere."""
 
-    def __init__(self, capture: Capture | None, warn: Callable[[str], None], compile_: Compile | None = None) -> None:
-        self._compile = compile_
-        self._capture = capture
-        self._warn = warn
-        self._replay: Step | None = None
+    def __init__(self, capture: Capture | None) -> None:
+        self.capture = capture
+        self.failure: CaptureError | None = None
+        self._graphs: dict[Hashable, Graph] = {}
 
     @property
     def replays(self) -> bool:
-        return self._capture is not None
+        return self.capture is not None and self.failure is None
 
-    def __call__(self, step: Step) -> None:
-        if self._replay is not None:
-            self._replay()
-        elif self._capture is None:
+    @property
+    def nbytes(self) -> int:
+        """The memory that the graphs' tapes keep."""
+        return sum(graph.tape.nbytes for graph in self._graphs.values() if graph.tape is not None)
+
+    def run(self, key: Hashable, step: Step) -> None:
+        """Steps with the same `key` work on the same tensors, so one graph serves them."""
+        if key in self._graphs:
+            self._graphs[key].replay()
+        elif self.capture is None or self.failure is not None:
             step()
         else:
             try:
-                with fusing(self._compile):
-                    self._replay = self._capture(step)
+                self._graphs[key] = self.capture(step)
             except CaptureError as error:
-                self._capture = None
-                self._warn(f"CUDA graph capture failed ({error}), so this ran without graphs, which is slower.")
+                # A fresh error, because the caught one's traceback holds the step's tensors.
+                self.failure = CaptureError(error.warning, error.is_lasting)
 
-    def forget(self) -> None:
-        """A graph holds addresses, so it must go before any tensor that it uses moves."""
-        self._replay = None
+    def allow_retry(self) -> None:
+        """Try capturing again after a failure that may not recur."""
+        if self.failure is not None and not self.failure.is_lasting:
+            self.failure = None
+
+    def clear(self) -> None:
+        """Drop the graphs. They hold addresses, so they must go before any tensor that they use moves."""
+        self._graphs.clear()
 
 
 def cuda_capture(device: torch.device) -> Capture | None:
     return functools.partial(_capture_on_cuda, device) if device.type == "cuda" else None
 
 
-def _capture_on_cuda(device: torch.device, step: Step) -> Step:
-    # By hand, because torch.compile's graphs fail under ComfyUI's default allocator.
-    main, side = torch.cuda.current_stream(device), _side_stream(device)
-    side.wait_stream(main)
+def _capture_on_cuda(device: torch.device, step: Step) -> Graph:
+    """By hand, because torch.compile's graphs fail under ComfyUI's allocator (pytorch issue 158641)."""
+    main_stream = torch.cuda.current_stream(device)
+    side_stream = _side_stream(device)
+    side_stream.wait_stream(main_stream)
     try:
-        with torch.cuda.stream(side):
-            step()
-            try:
-                return _record(step, side).replay
-            except RuntimeError as error:
-                _leave_capture_mode(side)
-                raise CaptureError(str(error).partition("\n")[0]) from error
+        with torch.cuda.stream(side_stream):
+            return _run_and_capture(step, side_stream)
     finally:
-        main.wait_stream(side)
+        main_stream.wait_stream(side_stream)
 
 
-def _record(step: Step, stream: "torch.cuda.Stream") -> "torch.cuda.CUDAGraph":
+def _run_and_capture(step: Step, stream: "torch.cuda.Stream") -> Graph:
+    tape = Tape()
+    with tape:
+        step()
+    if tape.obstacle is not None and torch.cuda.get_allocator_backend() != "native":
+        warning = Message(
+            "This ran without CUDA graphs, which is slower: it uses PyTorch's kernels, and a graph of those can crash "
+            "under the cudaMallocAsync allocator. Set {precision} to auto, or start ComfyUI with "
+            "--disable-cuda-malloc. Setting {cuda_graphs} to off hides this warning."
+        )
+        raise CaptureError(warning, is_lasting=True)
+    try:
+        if tape.obstacle is None:
+            return Graph(_capture(tape.play, stream).replay, tape)
+        return Graph(_capture(step, stream).replay)
+    except RuntimeError as error:
+        _leave_capture_mode(stream)
+        warning = Message(
+            "CUDA graph capture failed ({cause}), so this ran without graphs, which is slower. If it happens again, "
+            "set {cuda_graphs} to off.",
+            cause=str(error).partition("\n")[0],
+        )
+        raise CaptureError(warning, is_lasting=False) from error
+
+
+def _capture(step: Callable[[], object], stream: "torch.cuda.Stream") -> "torch.cuda.CUDAGraph":
     """Not through `torch.cuda.graph`, which in older releases runs Python's garbage collector each time."""
-    graph, pool = torch.cuda.CUDAGraph(), torch.cuda.graph_pool_handle()
+    graph = torch.cuda.CUDAGraph()
+    pool = torch.cuda.graph_pool_handle()
     stream.synchronize()
-    # ComfyUI's other threads may call CUDA meanwhile.
+    # "thread_local" lets ComfyUI's other threads call CUDA meanwhile.
     graph.capture_begin(pool=pool, capture_error_mode="thread_local")
     try:
         step()
@@ -96,10 +142,10 @@ def _leave_capture_mode(stream: "torch.cuda.Stream") -> None:
     """A broken capture leaves torch's CUDA generator marked as capturing, for every node. A whole one clears that."""
     with contextlib.suppress(RuntimeError):
         counter = torch.zeros(1, device=stream.device)
-        _record(lambda: counter.add_(1), stream)  # type: ignore[arg-type]
+        _capture(lambda: counter.add_(1), stream)
 
 
 @functools.cache
 def _side_stream(device: torch.device) -> "torch.cuda.Stream":
-    """One for good, because cuBLAS keeps a workspace for every stream that it has seen."""
+    """One stream for good, because cuBLAS keeps a workspace for every stream that it has seen."""
     return torch.cuda.Stream(device)

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 
 from ..core.types import Audio, OnProgress, Request, Voice
-from ..decode.loop import Generated
-from ..decode.state import Job
+from ..decode.job import Generated, Job
 from ..engine.catalog import Ability, ModelInfo
 from ..models.moss.engine import MossEngine
 from ..runtime.device import computing
@@ -69,7 +68,7 @@ def backbone_inputs(engine: MossEngine, count: int, on_progress: OnProgress) -> 
     results += _generate(engine, clones, on_progress)
     with computing():
         embedding = engine.load(engine.main_module, on_progress).embedding
-        return [embedding.of_prompt(torch.cat([job.prompt, made.rows])).cpu() for job, made in results]
+        return [embedding.of_prompt(torch.cat([job.prompt, made.tokens])).cpu() for job, made in results]
 
 
 def _generate(engine: MossEngine, jobs: list[Job], on_progress: OnProgress) -> list[tuple[Job, Generated]]:

@@ -4,6 +4,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from mosstts.runtime.graphs import Graph
+
 aten = torch.ops.aten
 HOST_TAGS = (torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape)
 INDEXING = (aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_)
@@ -65,4 +67,4 @@ class RecordingCapture:
         self.captures += 1
         with Recording() as recording:
             step()
-        return recording.replay
+        return Graph(recording.replay)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ...core.errors import InputError
-from ...decode.state import Job
+from ...decode.job import Job
 from ...engine.base import Engine
 from ...models.moss.engine import MossEngine
 

@@ -14,17 +14,16 @@ from ... import __version__
 from ...checkpoints.store import Store
 from ...core.storage import default_folder
 from ...engine import catalog
-from ...kernels import selection as kernels
+from ...kernels import selection
+from ...kernels.cuda import probe as cuda_probe
 from ...kernels.placement import Placement
-from ...kernels.quantized import Int4, Int8
-from ...layers import fusing
 from ...models.local_engine import CACHE_BYTES, WORKING_BYTES
 from ...runtime import device as hardware
 from ...runtime.memory import free_bytes
 
 PACKAGES = """numpy scipy av tokenizers sentencepiece safetensors huggingface_hub aiohttp transformers unicode-rbnf
-    pypinyin markdown-it-py flash-attn triton"""
-SETTINGS = ("HF_ENDPOINT", "HF_TOKEN", "MOSSTTS_API_KEY", "MOSSTTS_FUSE", "PYTORCH_CUDA_ALLOC_CONF")
+    pypinyin markdown-it-py flash-attn"""
+SETTINGS = ("HF_ENDPOINT", "HF_TOKEN", "MOSSTTS_API_KEY", "MOSSTTS_KERNELS", "PYTORCH_CUDA_ALLOC_CONF")
 GIB = 2**30
 
 
@@ -42,7 +41,9 @@ def describe(device: torch.device) -> Iterator[str]:
     placements = hardware.placements(device, "auto", "auto")
     attention = "flash_attention_2" if placements[0].flash else "sdpa"
     yield f"Device: {device}, {free_bytes(device) / GIB:.1f} GiB free, {attention}"
-    yield f"Kernels: {', '.join(map(_kernel, placements))}; fusing {'on' if fusing.compiler(device) else 'off'}"
+    yield f"Kernels: {', '.join(map(_kernel, placements))}"
+    if device.type == "cuda" and (obstacle := cuda_probe.obstacle(device, placements[-1].dtype)):
+        yield f"Our CUDA kernels are off, so PyTorch's slower ones run: {obstacle}"
     yield f"Set in the environment: {', '.join(name for name in SETTINGS if os.environ.get(name)) or 'nothing of ours'}"
     for kind in ("models", "voices", "resume"):
         yield f"Folder for {kind}: {_folder(default_folder(kind))}"
@@ -59,10 +60,7 @@ def _version(name: str) -> str:
 
 
 def _kernel(placement: Placement) -> str:
-    dense = torch.bfloat16 if placement.lossless_fp16 else getattr(torch, placement.storage, None)
-    form = {"int8": Int8, "int4": Int4}.get(placement.storage, dense)
-    found = kernels.fastest(form, (1024, 1024), placement)  # type: ignore[arg-type]
-    return f"{placement.storage} {found.__name__}"
+    return f"{placement.storage} {selection.kernel_name(placement)}"
 
 
 def _folder(path: Path) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import torch
@@ -10,7 +10,6 @@ from torch import Tensor
 
 from ...audio.signal import is_silent
 from ...core.types import Audio, Listener, OnProgress, Request, Sampling, Voice
-from ...decode import loop
 from ...decode.sampling import Sampler
 from ...engine.base import Engine
 from ...engine.catalog import Ability
@@ -37,7 +36,7 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True)
 class Noting(Sampler):
-    seen: list[Tensor]
+    seen: list[Tensor] = field(default_factory=list)
 
     def draw(self, logits: Tensor, uniforms: Tensor, repeated: Tensor | None = None) -> Tensor:
         self.seen.append(logits[0].float().cpu())
@@ -71,9 +70,10 @@ def compared(engine: Engine, request: Request, python: str, on_progress: OnProgr
         request, _ = engine.prepare(replace(request, sampling=Sampling(0, 1, 1)))
         job = engine.family.job(request, engine.encode)
         network = engine.load(engine.main_module, on_progress)
-        state = loop.prefill(network, [job], on_progress)
+        state = network.idle_state(1, len(job.prompt) + 1, job.channels)
+        network.prefill(state, 0, job)
         sampler = Noting(**vars(state.audio_sampler), seen=[])
-        loop.step(network, replace(state, audio_sampler=sampler))
+        network.step(replace(state, audio_sampler=sampler), len(job.prompt) + 1)
         shape = (50, engine.family.codebooks)
         codes = torch.randint(engine.family.codebook_size, shape, generator=torch.Generator().manual_seed(0))
         audio = engine.load(engine.codec.decoder, on_progress).decode(codes, on_progress)

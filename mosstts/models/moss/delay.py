@@ -1,21 +1,20 @@
-"""MOSS-TTS, TTSD, VoiceGenerator and SoundEffect: every head reads one state, and codebook i runs i rows late."""
+"""MOSS-TTS, TTSD, VoiceGenerator and SoundEffect: all heads read one hidden state, and codebook i runs i steps late."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from ...decode.loop import Generated
-from ...decode.network import Frame, Network
-from ...decode.state import DecodeState, Job
+from ...decode.job import Generated, Job
+from ...decode.network import Network, Token
+from ...decode.state import DecodeState
 from ...engine.catalog import ModelInfo
-from ...layers.embedding import RowEmbedding
+from ...layers.embedding import TokenEmbedding
 from ...layers.transformer import Transformer
 from ...layers.weights import Weights
 from ..local_engine import Setup
 from .engine import MossEngine
-from .prompt import Rows
+from .prompt import PromptBuilder
 from .v1_base import V1Base
 
 
@@ -28,38 +27,48 @@ class Delay(V1Base):
     def network(self, weights: Weights) -> Network:
         return DelayNetwork(weights, self)
 
-    def lay_out(self, codes: Tensor) -> Tensor:
-        rows = torch.full((len(codes) + self.codebooks - 1, self.codebooks), self.codebook_size)
+    def arrange_codes(self, codes: Tensor) -> Tensor:
+        """The delay pattern, with the pad code where a codebook has not begun or has ended."""
+        delayed = torch.full((len(codes) + self.codebooks - 1, self.codebooks), self.codebook_size)
         for codebook, column in enumerate(codes.T):
-            rows[codebook : codebook + len(codes), codebook] = column
-        return rows
+            delayed[codebook : codebook + len(codes), codebook] = column
+        return delayed
 
-    def open_answer(self, rows: Rows, prefix: Tensor | None) -> None:
+    def open_answer(self, prompt: PromptBuilder, prefix: Tensor | None) -> None:
         if prefix is not None:
-            rows.ids(self.audio_start).audio(self.gen_slot, self.lay_out(prefix)[: len(prefix)])
+            prompt.add_ids(self.audio_start)
+            prompt.add_audio(self.gen_slot, self.arrange_codes(prefix)[: len(prefix)])
 
     def codes(self, job: Job, generated: Generated) -> tuple[Tensor, int]:
-        prefix = job.prefix_frames
-        rows = torch.cat([job.prefix, generated.rows]) if prefix else generated.rows[1:]
-        frames = max(0, len(rows) - self.codebooks + 1)
-        codes = torch.stack([rows[late : late + frames, 1 + late] for late in range(self.codebooks)], 1)
+        if not job.prefix_frames:
+            return self._undelay(generated.tokens[1:]), 0  # the first token is `audio_start`
+        codes = self._undelay(torch.cat([job.prefix, generated.tokens]))
         # The official code cuts one frame more than the prefix has.
-        return codes, prefix + 1 if prefix and not job.exact_join else prefix
+        return codes, job.prefix_frames if job.exact_join else job.prefix_frames + 1
+
+    def _undelay(self, tokens: Tensor) -> Tensor:
+        frames = max(0, len(tokens) - self.codebooks + 1)
+        columns = [tokens[codebook : codebook + frames, 1 + codebook] for codebook in range(self.codebooks)]
+        return torch.stack(columns, 1)
 
 
 class DelayNetwork(Network):
-    """A take is `audio_start`, any number of `gen` rows and one `delay` row for each codebook.
+    """A take is one `audio_start` token, any number of `gen` tokens, and one `delay` token for each codebook.
 
-    `opened` counts all of these rows and `closing` the `delay` ones. The text head only chooses between `gen` and
-    `delay`, so two of its rows suffice.
+    In the state, `opened` counts all of these tokens and `closing` the `delay` ones. The text head only chooses
+    between `gen` and `delay`, so two of its rows suffice.
     """
+
+    pad_code: Tensor
 
     def __init__(self, weights: Weights, family: Delay) -> None:
         super().__init__()
-        width, vocabulary, codes = family.backbone.width, family.vocabulary_size, family.codebook_size
+        width = family.backbone.width
+        vocabulary = family.vocabulary_size
+        codes = family.codebook_size
         codebooks = range(family.codebooks)
         self.backbone = Transformer(weights / "language_model", family.backbone)
-        self.embedding = RowEmbedding(
+        self.embedding = TokenEmbedding(
             weights,
             weights.table("language_model.embed_tokens.weight", vocabulary, width),
             [family.audio_start, family.gen_slot, family.delay_slot],
@@ -68,30 +77,41 @@ class DelayNetwork(Network):
         text_head = weights.rows("lm_heads.0.weight", vocabulary, width, [family.gen_slot, family.delay_slot])
         audio_heads = [weights.tensor(f"lm_heads.{n + 1}.weight", codes + 1, width)[:codes] for n in codebooks]
         self.heads = weights.head(torch.cat([text_head, *audio_heads]))
-        self.pad_code = codes
+        self.register_buffer("pad_code", weights.constant([codes]))
 
-    def start(self, jobs: Sequence[Job]) -> dict[str, Tensor]:
-        opened = [job.prefix_frames + 1 if job.prefix_frames else 0 for job in jobs]
-        counter = torch.tensor(opened, device=self.embedding.audio.device)
-        return {"opened": counter, "closing": torch.zeros_like(counter)}
+    def idle_extras(self, batch: int) -> dict[str, Tensor]:
+        return {"opened": self.pad_code.new_zeros(batch), "closing": self.pad_code.new_zeros(batch)}
 
-    def next_frame(self, state: DecodeState) -> Frame:
-        opened, closing, numbers = state.own["opened"], state.own["closing"], self.embedding.codebook_numbers
-        logits, uniforms = self.heads(state.hidden), state.uniforms[state.slot()]
-        wants_to_close = state.text_sampler.draw(logits[:, None, :2], uniforms[:, :1])[:, 0] == 1
-        closes = (closing > 0) | (wants_to_close & (state.steps > 0))
-        audio_logits = logits[:, 2:].unflatten(1, (state.codebooks, self.pad_code))
-        codes = state.audio_sampler.draw(audio_logits, uniforms[:, 1:], pooled(state.repeated())[..., :-1])
-        codes = codes.masked_fill((numbers < closing[:, None]) | (numbers >= opened[:, None]), self.pad_code)
-        text_choice = (opened > 0).long() + closes
+    def starting_extras(self, job: Job) -> dict[str, int]:
+        """A prefix has opened the audio already."""
+        return {"opened": job.prefix_frames + 1 if job.prefix_frames else 0, "closing": 0}
+
+    def next_token(self, state: DecodeState) -> Token:
+        opened = state.extras["opened"]
+        closing = state.extras["closing"]
+        logits = self.heads(state.hidden)
+
+        # The first step of a take never closes it, and once it closes it goes on closing.
+        wants_to_close = state.text_sampler.draw(logits[:, None, :2], state.uniforms[:, :1])[:, 0] == 1
+        closes = torch.logical_or(closing > 0, torch.logical_and(wants_to_close, state.steps > 0))
+        text_choice = opened.clamp(max=1) + closes
+
+        audio_logits = logits[:, 2:].unflatten(1, (state.codebooks, -1))
+        repeated = pooled(state.repeated())[..., :-1]
+        codes = state.audio_sampler.draw(audio_logits, state.uniforms[:, 1:], repeated)
+        codebook = self.embedding.codebook_indices
+        is_active = torch.logical_and(codebook < opened[:, None], codebook >= closing[:, None])
+        codes = torch.where(is_active, codes, self.pad_code)
+
         opened.add_(1)
         closing.add_(closes)
-        return self.frame(text_choice, codes, ends=closing >= state.codebooks)
+        return self.chosen_token(text_choice, codes, ends=closing >= state.codebooks)
 
 
 def pooled(repeated: Tensor) -> Tensor:
     """As in the official code, every codebook but the first shares one history."""
-    first, rest = repeated[:, :1], repeated[:, 1:]
+    first = repeated[:, :1]
+    rest = repeated[:, 1:]
     return torch.cat([first, rest.any(1, keepdim=True).expand_as(rest)], 1)
 
 

@@ -13,15 +13,15 @@ from ...audio.signal import conform
 from ...checkpoints.tensors import Tensors
 from ...core.errors import CheckpointError, GenerationError, InputError
 from ...core.types import Audio, Ending, OnProgress, Request, Take, Voice, ignore_progress
-from ...decode import loop
+from ...decode.batch import cache_bytes
+from ...decode.job import Generated, Job
 from ...decode.network import Network
-from ...decode.state import Job
+from ...decode.scheduler import Scheduler
 from ...engine import catalog, validation
 from ...engine.adapting import adapt_request
 from ...kernels.placement import Placement
-from ...layers.fusing import compiler
 from ...runtime.device import computing, decoder_placement, is_out_of_memory
-from ...runtime.graphs import GraphRunner
+from ...runtime.graphs import cuda_capture
 from ...runtime.lazy_module import LazyModule
 from ..local_engine import WORKING_BYTES, LocalEngine, Setup
 from .codec.files import Codec
@@ -40,6 +40,7 @@ class MossEngine(LocalEngine):
     def __init__(self, setup: Setup, family: Family) -> None:
         super().__init__(setup, family.network, _open_tensors(setup))
         self.family = family
+        self.scheduler = Scheduler(cuda_capture(self.device) if setup.cuda_graphs else None)
         self.tokenizer = family.tokenizer
         self.codec = _open_codec(setup, family, self.placement)
         self.sample_rate, self.channels = self.codec.spec.sample_rate, self.codec.spec.channels
@@ -68,7 +69,9 @@ class MossEngine(LocalEngine):
         shared_warnings: list[str] = []
         for job, generated in self.run(list(places), shared_warnings.append, on_progress):
             with computing():
-                take = self._take(job, generated, (*prepared[places[job]][1], *shared_warnings), on_progress)
+                take = self._take(
+                    job, generated, (*prepared[places[job]][1], *dict.fromkeys(shared_warnings)), on_progress
+                )
             yield places[job], take
 
     def prepare(self, request: Request) -> tuple[Request, list[str]]:
@@ -111,37 +114,41 @@ class MossEngine(LocalEngine):
 
     def run(
         self, jobs: Sequence[Job], warn: Callable[[str], None], on_progress: OnProgress
-    ) -> Iterator[tuple[Job, loop.Generated]]:
-        """In batches as large as memory allows, and smaller ones if it runs out all the same."""
-        waiting, largest = list(jobs), self.batch_size
-        while waiting:
-            batch = [job for job in waiting if job.prompt.shape[1] == waiting[0].prompt.shape[1]][:largest]
-            room = self.memory.capacity(self.device) - self.main_module.size - WORKING_BYTES
-            while len(batch) > 1 and self._cache_bytes(batch) > room:
-                batch.pop()
-            if (results := self._run_batch(batch, warn, on_progress)) is not None:
-                waiting = [job for job in waiting if job not in batch]
-                yield from zip(batch, results, strict=True)
-            elif not (largest := len(batch) // 2):
-                raise GenerationError.out_of_memory(LESS_MEMORY)
+    ) -> Iterator[tuple[Job, Generated]]:
+        """Each job's tokens, as soon as it ends. As many run at once as memory allows."""
+        scheduler = self.scheduler
+        scheduler.max_batch = self.batch_size
+        scheduler.max_cache_bytes = self.memory.capacity(self.device) - self.main_module.size - WORKING_BYTES
+        cache_size = min(self._cache_bytes(jobs[: self.batch_size]), scheduler.max_cache_bytes) if jobs else 0
+        try:
+            for job in jobs:
+                scheduler.add(job)
+            while not scheduler.is_idle:
+                finished = self._run_until_one_ends(int(cache_size), on_progress)
+                for warning in scheduler.warnings:
+                    warn(warning)
+                yield from finished
+        finally:
+            with computing():
+                scheduler.cancel_all()
 
-    def _run_batch(
-        self, batch: Sequence[Job], warn: Callable[[str], None], on_progress: OnProgress
-    ) -> list[loop.Generated] | None:
-        """None if memory ran out. Leaving the handler first lets go of the failed batch's tensors."""
+    def _run_until_one_ends(self, cache_size: int, on_progress: OnProgress) -> list[tuple[Job, Generated]]:
         with computing():
             try:
-                network = self.load(self.main_module, on_progress, self._cache_bytes(batch))
-                return loop.run(network, batch, GraphRunner(self.capture, warn, compiler(self.device)), on_progress)
+                network = self.load(self.main_module, on_progress, cache_size)
+                finished = self.scheduler.step(network, on_progress)
+                while not finished:
+                    finished = self.scheduler.step(network, on_progress)
             except RuntimeError as error:
-                if not is_out_of_memory(error):
-                    raise
-        return None
+                if is_out_of_memory(error):
+                    raise GenerationError.out_of_memory(LESS_MEMORY) from None
+                raise
+        return finished
 
     def _cache_bytes(self, batch: Sequence[Job]) -> int:
-        return loop.cache_bytes(self.family.backbone.cache_shape(self.placement), batch)
+        return cache_bytes(self.family.backbone.cache_shape(self.placement), batch)
 
-    def _take(self, job: Job, generated: loop.Generated, warnings: tuple[str, ...], on_progress: OnProgress) -> Take:
+    def _take(self, job: Job, generated: Generated, warnings: tuple[str, ...], on_progress: OnProgress) -> Take:
         codes, cut = self.family.codes(job, generated)
         spec = self.codec.spec
         ending: Ending = "empty" if len(codes) <= cut else "natural" if generated.ended else "limit"
@@ -150,7 +157,7 @@ class MossEngine(LocalEngine):
             samples = self.load(self.codec.decoder, on_progress).decode(codes, on_progress)[:, cut * spec.hop :]
         if not samples.isfinite().all():
             raise GenerationError.not_finite("The codec gave samples")
-        return Take(Audio(samples, spec.sample_rate), ending, len(generated.rows), str(job.audio_sampling), warnings)
+        return Take(Audio(samples, spec.sample_rate), ending, len(generated.tokens), str(job.audio_sampling), warnings)
 
 
 def _open_tensors(setup: Setup) -> Tensors:

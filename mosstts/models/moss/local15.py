@@ -1,4 +1,4 @@
-"""Local-Transformer v1.5: a Qwen3 backbone with a gated depth model."""
+"""Local-Transformer v1.5: a Qwen3 backbone with a depth model that also decides when to stop."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from ...audio.signal import nudge_level
 from ...checkpoints.config import Config
 from ...checkpoints.tokenizer import BytePairTokenizer
 from ...core.types import Request
-from ...decode.state import Job
+from ...decode.job import Job
 from ...engine.catalog import ModelInfo
 from ...layers.weights import StoredTable, Weights
 from ..local_engine import Setup
@@ -30,16 +30,16 @@ class Local15(Local15Base):
         self.context = language.size("max_position_embeddings")
         self.vocabulary_size = language.size("vocab_size")
         self.sample_rate = config.size("sampling_rate")
-        self.has_own_gate = config.text("local_text_head_mode", "") == "binary"
+        self.has_own_stop_head = config.text("local_text_head_mode", "") == "binary"
         self.tokenizer = BytePairTokenizer(folder / "tokenizer.json")
 
     def template_ids(self, piece: str) -> list[int]:
         return self.tokenizer.encode(piece)
 
-    def gate_rows(self, weights: Weights, text: StoredTable) -> Tensor:
-        if self.has_own_gate:
+    def stop_head(self, weights: Weights, text: StoredTable) -> Tensor:
+        if self.has_own_stop_head:
             return weights.tensor("local_text_lm_head.weight", 2, text.width)
-        return super().gate_rows(weights, text)
+        return super().stop_head(weights, text)
 
     def job(self, request: Request, encode: Encode) -> Job:
         return super().job(request, lambda samples: encode(nudge_level(samples)))

@@ -1,13 +1,14 @@
-"""Nano: a small GPT-2 backbone with a gated depth model."""
+"""Nano: a small GPT-2 backbone with a depth model that also decides when to stop."""
 
 from pathlib import Path
 
 from ...checkpoints.config import Config
 from ...checkpoints.tokenizer import SentencePieceTokenizer
 from ...engine.catalog import ModelInfo
+from ..gpt2 import gpt2_spec
 from ..local_engine import Setup
 from .engine import MossEngine
-from .local15_base import Local15Base, gpt2_spec
+from .local15_base import Local15Base
 
 
 class Nano(Local15Base):

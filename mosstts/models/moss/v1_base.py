@@ -10,22 +10,24 @@ from ...audio.signal import nudge_level
 from ...checkpoints.config import Config
 from ...checkpoints.tokenizer import BytePairTokenizer
 from ...core.types import Request
-from ...decode.state import Job
+from ...decode.job import Job
 from ...engine.catalog import ModelInfo
 from ..qwen import qwen_spec
 from .family import Encode, Family
-from .prompt import Rows
-from .prompt_fields import Turn
+from .prompt import PromptBuilder
+from .prompt_fields import PromptFields
 
-# The official configs leave these to the code's defaults.
-IM_START, IM_END = 151644, 151645
+# The official configs leave these ids to the code's defaults.
+IM_START = 151644
+IM_END = 151645
 
 
 class V1Base(Family):
     def __init__(self, info: ModelInfo, folder: Path) -> None:
-        self.info = info
-        self.config = config = Config.read(folder / "config.json")
+        config = Config.read(folder / "config.json")
         language = config.section("language_config")
+        self.info = info
+        self.config = config
         self.backbone = qwen_spec(language)
         self.context = language.size("max_position_embeddings")
         self.vocabulary_size = language.size("vocab_size")
@@ -42,33 +44,47 @@ class V1Base(Family):
         self.tokenizer = BytePairTokenizer(folder / "tokenizer.json")
 
     @abstractmethod
-    def lay_out(self, codes: Tensor) -> Tensor:
-        """[frames, codebooks] to the rows of an audio block."""
+    def arrange_codes(self, codes: Tensor) -> Tensor:
+        """[frames, codebooks] to the codes of a prompt's tokens."""
 
     @abstractmethod
-    def open_answer(self, rows: Rows, prefix: Tensor | None) -> None:
-        """End the prompt."""
+    def open_answer(self, prompt: PromptBuilder, prefix: Tensor | None) -> None:
+        """End the prompt, with the codes of a recording that the take continues."""
 
     def job(self, request: Request, encode: Encode) -> Job:
-        turn = Turn.of(request, self.info)
+        fields = PromptFields.of(request, self.info)
         if self.info.dialogue_template:
-            turn = replace(turn, frames=None)
-        text = turn.text and (str if request.verbatim else self.info.normalize or str)(turn.text.strip())
-        rows = Rows(self.tokenizer.encode, self.codebooks, self.codebook_size)
-        rows.ids(self.im_start).text("user\n<user_inst>\n- Reference(s):")
-        self._list_references(rows, turn, encode)
-        rows.text(f"{turn.fields(scene=self.info.dialogue_template)}{text}\n</user_inst>")
-        rows.ids(self.im_end).text("\n").ids(self.im_start).text("assistant\n")
-        prefix = None if turn.prefix is None else encode(nudge_level(turn.prefix.samples))
-        self.open_answer(rows, prefix)
-        return self.job_for(request, turn, rows.finish(), 0 if prefix is None else len(prefix))
+            fields = replace(fields, frames=None)
 
-    def _list_references(self, rows: Rows, turn: Turn, encode: Encode) -> None:
-        if not turn.references:
-            rows.text("\nNone")
-        for speaker, audio in enumerate(turn.references, 1):
+        prompt = PromptBuilder(self.tokenizer.encode, self.codebooks, self.codebook_size)
+        prompt.add_ids(self.im_start)
+        prompt.add_text("user\n<user_inst>\n- Reference(s):")
+        self._add_references(prompt, fields, encode)
+        prompt.add_text(fields.settings_text(with_scene=self.info.dialogue_template))
+        prompt.add_text(f"{self._cleaned(fields.text, request.verbatim)}\n</user_inst>")
+        prompt.add_ids(self.im_end)
+        prompt.add_text("\n")
+        prompt.add_ids(self.im_start)
+        prompt.add_text("assistant\n")
+        prefix = None if fields.prefix is None else encode(nudge_level(fields.prefix.samples))
+        self.open_answer(prompt, prefix)
+        return self.default_job(request, prompt.finish(), fields.frames, prefix)
+
+    def _cleaned(self, text: str | None, verbatim: bool) -> str | None:
+        if text is None:
+            return None
+        if verbatim or self.info.normalize is None:
+            return text.strip()
+        return self.info.normalize(text.strip())
+
+    def _add_references(self, prompt: PromptBuilder, fields: PromptFields, encode: Encode) -> None:
+        if not fields.references:
+            prompt.add_text("\nNone")
+        for speaker, audio in enumerate(fields.references, 1):
             if audio is not None:
-                body = self.lay_out(encode(nudge_level(audio.samples)))
-                rows.text(f"\n[S{speaker}]:\n").ids(self.audio_start).audio(self.user_slot, body).ids(self.audio_end)
+                prompt.add_text(f"\n[S{speaker}]:\n")
+                prompt.add_ids(self.audio_start)
+                prompt.add_audio(self.user_slot, self.arrange_codes(encode(nudge_level(audio.samples))))
+                prompt.add_ids(self.audio_end)
             elif self.info.dialogue_template:
-                rows.text(f"\n[S{speaker}]: None")
+                prompt.add_text(f"\n[S{speaker}]: None")

@@ -11,7 +11,6 @@ from torch import Tensor
 
 from ...core.errors import GenerationError
 from ...core.types import OnProgress, Progress
-from ...runtime.graphs import GraphRunner
 from .dit import DiT, TextCache
 
 
@@ -63,17 +62,14 @@ def step(dit: DiT, state: DenoiseState, on_layer: Callable[[], None] = lambda: N
     state.step.add_(1)
 
 
-def run(dit: DiT, state: DenoiseState, stepper: GraphRunner, on_progress: OnProgress) -> Tensor:
+def run(dit: DiT, state: DenoiseState, on_progress: OnProgress) -> Tensor:
+    """Every step, without a CUDA graph: a step is bound by its large products, not by their launches."""
     steps = len(state.strides)
-    try:
-        for done in range(steps):
-            # An eager step can take a minute on a CPU, so it reports after every layer.
-            report = partial(on_progress, Progress("generating", done, steps))
-            stepper(partial(step, dit, state) if stepper.replays else partial(step, dit, state, report))
-            # This also keeps the host from running so far ahead that Cancel would come late.
-            if not state.latents.isfinite().all():
-                raise GenerationError.not_finite("The model computed values")
-            on_progress(Progress("generating", done + 1, steps))
-    finally:
-        stepper.forget()
+    for done in range(steps):
+        # A step can take a minute on a CPU, so it reports after every layer.
+        step(dit, state, partial(on_progress, Progress("generating", done, steps)))
+        # This check also keeps the host from running so far ahead of a GPU that Cancel would come late.
+        if not state.latents.isfinite().all():
+            raise GenerationError.not_finite("The model computed values")
+        on_progress(Progress("generating", done + 1, steps))
     return state.latents.cpu()

@@ -21,7 +21,6 @@ from ...engine import validation
 from ...engine.adapting import adapt_request
 from ...kernels.placement import Placement
 from ...runtime.device import computing
-from ...runtime.graphs import GraphRunner
 from ...runtime.lazy_module import LazyModule
 from ..local_engine import LocalEngine, Setup
 from . import denoise
@@ -109,7 +108,7 @@ class SoundEffectEngine(LocalEngine):
 
     def _take(self, request: Request, warnings: list[str], on_progress: OnProgress) -> Take:
         contexts = self._encode(self.prompts(request, warnings), on_progress)
-        latents = self._denoise(request, contexts, warnings, on_progress)
+        latents = self._denoise(request, contexts, on_progress)
         audio = self._decode(latents, _seconds(request), on_progress)
         settings = f"steps {request.steps}, guidance {request.guidance:g}"
         return Take(audio, "natural", request.steps, settings, tuple(warnings))
@@ -119,16 +118,14 @@ class SoundEffectEngine(LocalEngine):
         on_layer = partial(on_progress, Progress("reading", 0, 1))
         return [encoder(tokens, on_layer) for tokens in prompts]
 
-    def _denoise(
-        self, request: Request, contexts: list[Tensor], warnings: list[str], on_progress: OnProgress
-    ) -> Tensor:
+    def _denoise(self, request: Request, contexts: list[Tensor], on_progress: OnProgress) -> Tensor:
         # The model's whole length is denoised even for a short take. Every frame attends to all others, so fewer
         # frames would give another sound than the official code.
         frames = round(self.longest_seconds * self.frames_per_second)
         noise = denoise.starting_noise(request.seed, frames, self.spec.latent_width)
         dit = self.load(self.main_module, on_progress, DENOISING_BYTES)
         state = denoise.DenoiseState.start(dit, noise, contexts, self.schedule, request.steps, request.guidance)
-        return denoise.run(dit, state, GraphRunner(self.capture, warnings.append), on_progress)
+        return denoise.run(dit, state, on_progress)
 
     def _decode(self, latents: Tensor, seconds: float, on_progress: OnProgress) -> Audio:
         frames = round(seconds * self.frames_per_second)

@@ -1,0 +1,221 @@
+"""The jobs that run together: their rows in the state, and the CUDA graphs that step them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..core.errors import GenerationError
+from ..core.types import OnProgress, Progress
+from ..layers.cache import CacheShape
+from ..runtime.graphs import GraphRunner
+from .job import Generated, Job
+from .network import Network
+from .state import DecodeState
+
+# Caches come in these sizes. A graph is lost when its cache changes, so graphs get the coarser ones.
+EAGER_POSITIONS = 16
+GRAPH_POSITIONS = 256
+GROWTH = 1.5  # of the cache, for a take that outruns its plan
+
+
+class Row:
+    """What the host knows about a running job."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.steps = 0
+        self.ended = False
+        self._tokens: list[Tensor] = []
+        # The row's own generator makes its draws independent of the device and of the other rows. NumPy's uses all 64
+        # bits of a seed.
+        self._generator = np.random.default_rng(job.seed)
+
+    @property
+    def position(self) -> int:
+        return len(self.job.prompt) + self.steps
+
+    @property
+    def is_done(self) -> bool:
+        return self.ended or self.steps >= self.job.max_steps
+
+    def draw_uniforms(self, count: int) -> Tensor:
+        """[count, channels] for the next steps. Zeros make them greedy."""
+        shape = (count, self.job.channels)
+        if self.job.audio_sampling.temperature == 0:
+            return torch.zeros(shape, dtype=torch.float32, device="cpu")
+        return torch.from_numpy(self._generator.random(shape, dtype=np.float32))
+
+    def extend(self, tokens: Tensor, ends: Sequence[bool]) -> None:
+        """Take the tokens of a run of steps, up to the take's end."""
+        for token, is_last in zip(tokens, ends, strict=True):
+            if self.is_done:
+                return
+            self._tokens.append(token)
+            self.steps += 1
+            self.ended = is_last
+
+    def result(self) -> Generated:
+        return Generated(torch.stack(self._tokens), self.ended)
+
+
+class Batch:
+    """The running jobs fill the first rows of a state that may outlive them, so that its graphs can be used again."""
+
+    def __init__(self, graphs: GraphRunner) -> None:
+        self.graphs = graphs
+        self.rows: list[Row] = []
+        self._state: DecodeState | None = None
+        self._views: dict[int, DecodeState] = {}
+        self._peak_rows = 0
+
+    @property
+    def nbytes(self) -> int:
+        return 0 if self._state is None else self._state.cache.nbytes + self.graphs.nbytes
+
+    def release(self) -> None:
+        """Drop the rows, and free the state."""
+        self.rows.clear()
+        self._replace_state(None)
+
+    def reserve(self, network: Network, jobs: Sequence[Job], max_bytes: float) -> None:
+        """Make room for `jobs` to join."""
+        if not self.rows:
+            self._peak_rows = 0
+            if self._state is not None and self._state.codebooks != jobs[0].channels - 1:
+                self.release()
+        rows = len(self.rows) + len(jobs)
+        self._peak_rows = max(self._peak_rows, rows)
+        positions = max([*(job.planned_positions for job in jobs), *self._needed_positions()])
+        capacity = self._rounded(positions)
+        if self._state is None:
+            self._replace_state(network.idle_state(rows, capacity, jobs[0].channels))
+        else:
+            self._resize(rows, capacity, max_bytes)
+
+    def join(self, network: Network, job: Job, on_progress: OnProgress) -> None:
+        """Read the job's prompt into the next row. What it shares with a running one, such as a voice, is copied."""
+        assert self._state is not None
+        index = len(self.rows)
+        shared = [_shared_tokens(job, row.job) for row in self.rows]
+        start = max(shared, default=0)
+        if start:
+            self._state.cache.copy_row(shared.index(start), index, start)
+        network.prefill(
+            self._state, index, job, start, lambda read: on_progress(Progress("reading", read, len(job.prompt)))
+        )
+        self.rows.append(Row(job))
+
+    def leave(self, row: Row) -> None:
+        """The last row moves into the gap, so that a step need not run idle rows."""
+        assert self._state is not None
+        index = self.rows.index(row)
+        last = self.rows.pop()
+        if last is not row:
+            self._state.move_row(len(self.rows), index, last.position)
+            self.rows[index] = last
+
+    def advance(self, network: Network, max_steps: int, max_bytes: float) -> None:
+        """Make up to `max_steps` steps with one GPU sync. A row that ends meanwhile runs on, to no effect."""
+        count = min(max_steps, max(row.job.max_steps - row.steps for row in self.rows))
+        span = max(row.position for row in self.rows) + count
+        if span > self._view(len(self.rows)).cache.capacity:
+            self._grow(span, max_bytes)
+        state, span = self._stepped_state(network, span)
+        running = self._view(len(self.rows))
+
+        inputs = self._step_inputs(network, running, count)
+        tokens = []
+        ends = []
+        for index in range(count):
+            for target, values in inputs:
+                target.copy_(values[index])
+            self.graphs.run((len(state.hidden), span), partial(network.step, state, span))
+            tokens.append(running.token.clone())
+            ends.append(running.ends.clone())
+
+        if not running.hidden.isfinite().all():
+            raise GenerationError.not_finite("The model computed values")
+        all_tokens = torch.stack(tokens, 1).cpu()
+        all_ends = torch.stack(ends, 1).tolist()
+        for row, row_tokens, row_ends in zip(self.rows, all_tokens, all_ends, strict=True):
+            row.extend(row_tokens, row_ends)
+
+    def _stepped_state(self, network: Network, span: int) -> tuple[DecodeState, int]:
+        """The rows and the span of the next steps. Both are rounded up for graphs, which have one shape each."""
+        assert self._state is not None
+        running = len(self.rows)
+        if not self.graphs.replays:
+            return self._view(running), span
+        capacity = self._state.cache.capacity
+        power_of_two = 1 << (running - 1).bit_length()
+        state = self._view(min(power_of_two, self._peak_rows))
+        state.position[running:].zero_()  # an idle row must not run past the cache's end
+        # Our attention kernel reads only as far as each row goes, so one graph serves every span.
+        return state, capacity if network.backbone.fused else min(self._rounded(span), capacity)
+
+    def _step_inputs(self, network: Network, running: DecodeState, count: int) -> list[tuple[Tensor, Tensor]]:
+        """The tensors that the host feeds, each with its [count, rows, ...] values on the device."""
+        uniforms = torch.stack([row.draw_uniforms(count) for row in self.rows], 1)
+        inputs = [(running.uniforms, uniforms.to(running.uniforms.device))]
+        extras = [network.step_extras(row.job, row.steps, count) for row in self.rows]
+        for name in extras[0]:
+            inputs.append((running.extras[name], torch.stack([row_extras[name] for row_extras in extras], 1)))
+        return inputs
+
+    def _needed_positions(self) -> list[int]:
+        return [max(row.job.planned_positions, row.position) for row in self.rows]
+
+    def _grow(self, span: int, max_bytes: float) -> None:
+        furthest = max(len(row.job.prompt) + row.job.max_steps for row in self.rows)
+        positions = max(span, min(math.ceil(span * GROWTH), furthest))
+        self._resize(len(self.rows), self._rounded(positions), max_bytes)
+
+    def _resize(self, rows: int, capacity: int, max_bytes: float) -> None:
+        """To at least this size. The state keeps what it has beyond that while `max_bytes` allows."""
+        assert self._state is not None
+        cache = self._state.cache
+        size = (max(rows, cache.batch), max(capacity, cache.capacity))
+        if math.prod(size) * cache.shape.bytes_per_position > max_bytes:
+            size = (rows, capacity)
+            self._peak_rows = rows
+        if size != (cache.batch, cache.capacity):
+            state = self._state
+            self._replace_state(None)
+            self._replace_state(state.resized(*size))
+
+    def _replace_state(self, state: DecodeState | None) -> None:
+        self.graphs.clear()
+        self._views.clear()
+        self._state = state
+
+    def _view(self, rows: int) -> DecodeState:
+        assert self._state is not None
+        if rows not in self._views:
+            self._views[rows] = self._state.first_rows(rows)
+        return self._views[rows]
+
+    def _rounded(self, positions: int) -> int:
+        return _round_up(positions, GRAPH_POSITIONS if self.graphs.replays else EAGER_POSITIONS)
+
+
+def cache_bytes(shape: CacheShape, jobs: Sequence[Job]) -> int:
+    """The most that the KV cache takes for these jobs at once, while none outruns its plan."""
+    positions = max(job.planned_positions for job in jobs)
+    return len(jobs) * _round_up(positions, GRAPH_POSITIONS) * shape.bytes_per_position
+
+
+def _round_up(number: int, multiple: int) -> int:
+    return math.ceil(number / multiple) * multiple
+
+
+def _shared_tokens(job: Job, other: Job) -> int:
+    """How far the two prompts agree. The job's last token is never shared, because its output starts the take."""
+    length = min(len(job.prompt) - 1, len(other.prompt))
+    agrees = (job.prompt[:length] == other.prompt[:length]).all(1)
+    return int(agrees.cumprod(0).sum())

@@ -1,0 +1,47 @@
+"""What the scheduler is given, and what it gives back."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from ..core.types import Sampling
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One generation. Its channels are the text and each codebook in use."""
+
+    prompt: Tensor  # [tokens, channels]
+    history: Tensor  # [tokens, codebooks]: the codes that count as repeats from the start
+    audio_sampling: Sampling
+    text_sampling: Sampling
+    seed: int
+    max_steps: int
+    expected_steps: int
+    prefix_frames: int = 0  # of a recording that the prompt ends with
+    exact_join: bool = False
+    later_text: tuple[int, ...] = ()  # ids that are fed beside the frames instead of in the prompt
+
+    @property
+    def channels(self) -> int:
+        return self.prompt.shape[1]
+
+    @property
+    def prefix(self) -> Tensor:
+        return self.prompt[len(self.prompt) - self.prefix_frames :]
+
+    @property
+    def planned_positions(self) -> int:
+        """The KV cache that the job needs if it runs half as long again as expected."""
+        return len(self.prompt) + min(self.max_steps, self.expected_steps * 3 // 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Generated:
+    tokens: Tensor  # [steps, channels]
+    ended: bool  # by the model's choice, not at `max_steps`
+
+    @property
+    def before_end(self) -> Tensor:
+        """The tokens without the one that ended the take."""
+        return self.tokens[:-1] if self.ended else self.tokens
