@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-# Most of these need torch or PyAV, which take seconds to import.
+# These names are imported on first use, because most need torch or PyAV, which take seconds to import.
 _ON_FIRST_USE = {
     "Engine": "engine.base",
     "Rendering": "rendering.report",

@@ -136,8 +136,8 @@ def test_a_full_or_read_only_disk_does_not_stop_the_render(render, monkeypatch, 
 
 
 def test_a_segment_of_format_1_is_found_and_opens_whole(tmp_path):
-    store = ResumeStore(shutil.copytree(ROOT / "tests/data/formats/resume-v1", tmp_path / "kept"), "sample")
-    finished = store.get(store.key(SAMPLE_REQUEST))
+    store = ResumeStore(shutil.copytree(ROOT / "tests/data/formats/resume-v1", tmp_path / "kept"), "sample", 1e9)
+    finished = store.get(SAMPLE_REQUEST)
     assert said(finished.audio) == ["yes"]
     assert (finished.fault, finished.attempts, finished.steps, finished.warnings) == (
         "was cut off",

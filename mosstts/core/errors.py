@@ -45,11 +45,14 @@ class GenerationError(MossError):
 
     @classmethod
     def not_finite(cls, what: str) -> "GenerationError":
-        return cls(f"{what} that are not finite. Set precision to float32, or download the model's files again.")
+        """`what` opens the sentence, as in "The codec gave samples"."""
+        template = "{what} that are not finite. Set {precision} to float32, or download the model's files again."
+        return cls(Message(template, what=what))
 
     @classmethod
     def out_of_memory(cls, remedy: str) -> "GenerationError":
-        return cls(f"Memory ran out. Close other programs, {remedy} or choose a smaller model.")
+        """`remedy` is a clause, as in "shorten the text". Give a `Message` if it names an input."""
+        return cls(Message("Memory ran out. Close other programs, {remedy} or choose a smaller model.", remedy=remedy))
 
 
 class ServerError(GenerationError):
@@ -57,7 +60,7 @@ class ServerError(GenerationError):
 
 
 def require_package(module: str, distribution: str, feature: str = "The listener") -> Any:
-    """For the libraries that only some features need."""
+    """Imports a library that only `feature` needs, or says how to install it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

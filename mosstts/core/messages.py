@@ -48,12 +48,17 @@ class Message(str):
     @classmethod
     def of(cls, text: str) -> Message:
         """`text` as a message. A plain string has no fields."""
-        return text if isinstance(text, Message) else cls.from_parts([text])
+        if isinstance(text, Message):
+            return text
+        return cls.from_parts([text])
 
     @property
     def field(self) -> str | None:
         """The first input that the message names, which is the one that it is about."""
-        return next((part.id for part in self.parts if isinstance(part, Field)), None)
+        for part in self.parts:
+            if isinstance(part, Field):
+                return part.id
+        return None
 
     def spelled(self, names: Mapping[str, str]) -> str:
         """The text with a front end's names for its fields."""
@@ -61,6 +66,7 @@ class Message(str):
 
 
 def _parts_of(value: Any, format_spec: str, conversion: str | None) -> tuple[str | Field, ...]:
+    """What a placeholder's value adds to a message."""
     if isinstance(value, Field):
         return (value,)
     if isinstance(value, Message) and conversion is None:

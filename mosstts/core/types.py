@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 if TYPE_CHECKING:
     from torch import Tensor
 
-FRAMES_PER_SECOND = 12.5
+FRAMES_PER_SECOND = 12.5  # the unit of `Request.frames`, on every model. `ModelInfo.frame_rate` is a model's own
 MAX_SPEAKERS = 5
 MAX_TOKENS = 16384
 MAX_SEED = 2**64 - 1
 MAX_HANDLE_SECONDS = 10.0
-MAX_TEXT_CHARS = 2_000_000  # characters: about 38 hours of English
-LOUDNESS_RANGE = (-40.0, -14.0)
+MAX_TEXT_CHARS = 2_000_000  # about 38 hours of English
+LOUDNESS_RANGE = (-40.0, -14.0)  # LUFS
 MAX_DIFFUSION_STEPS = 500
 MAX_GUIDANCE = 20.0
 PRECISIONS = ("auto", "bfloat16", "float32", "int8", "int4")
@@ -25,7 +25,7 @@ SERVER_KINDS = ("auto", "sglang-omni", "vllm-omni")
 MAX_CONCURRENCY = 256
 
 Task = Literal["speech", "design", "sound", "dialogue"]
-Ending = Literal["natural", "limit", "empty"]
+Ending = Literal["natural", "limit", "empty"]  # the model stopped, it was cut off, or it gave no audio
 Stage = Literal[
     "checking",
     "downloading",
@@ -39,7 +39,17 @@ Stage = Literal[
     "speaking",
     "calibrating",
 ]
-WAITING_STAGES = ("downloading", "loading")
+WAITING_STAGES = ("downloading", "loading")  # left out of the speed, and of the estimate of the time left
+
+
+def to_request_frames(seconds: float) -> float:
+    """A duration in the unit of `Request.frames`, not yet rounded."""
+    return seconds * FRAMES_PER_SECOND
+
+
+def from_request_frames(frames: float) -> float:
+    """The seconds that a value of `Request.frames` stands for."""
+    return frames / FRAMES_PER_SECOND
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +64,8 @@ class Audio:
 
 @dataclass(frozen=True)
 class Voice:
+    """A recording to clone or to continue."""
+
     audio: Audio
     transcript: str = ""
     name: str = "the reference"  # what messages call it
@@ -61,6 +73,8 @@ class Voice:
 
 @dataclass(frozen=True)
 class Sampling:
+    """How the model draws each audio code."""
+
     temperature: float  # 0 is greedy
     top_p: float
     top_k: int
@@ -75,7 +89,10 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Request:
-    """One generation. `text` is the words to speak, a dialogue script or the description of a sound."""
+    """One generation. `text` is the words to speak, a dialogue script or the description of a sound.
+
+    The fields' names and defaults are part of every resume key, so they never change.
+    """
 
     text: str
     task: Task = "speech"
@@ -99,9 +116,10 @@ class Request:
 
     @property
     def target_frames(self) -> int | None:
+        """The length to aim for, whichever of `frames` and `seconds` gave it."""
         if self.frames is not None or self.seconds is None:
             return self.frames
-        return max(1, math.floor(self.seconds * FRAMES_PER_SECOND))
+        return max(1, math.floor(to_request_frames(self.seconds)))
 
 
 DEFAULT_REQUEST = Request("")  # every field at its default
@@ -109,27 +127,34 @@ DEFAULT_REQUEST = Request("")  # every field at its default
 
 @dataclass(frozen=True)
 class Take:
+    """What an engine made of one request."""
+
     audio: Audio
     ending: Ending
     steps: int
-    settings: str  # those that shaped it, in words
+    settings: str  # the sampling or diffusion settings that were used, in words
     warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Progress:
+    """How far one stage of the work has come."""
+
     stage: Stage
     done: int
     total: int  # an estimate while generating
-    subject: str = ""
-    note: str = ""
+    subject: str = ""  # what is being downloaded or loaded
+    note: str = ""  # shown after the percentage
     warnings: tuple[str, ...] = ()  # those that are known before the work starts. The result repeats them
 
     def __str__(self) -> str:
         doing = f"{self.stage.capitalize()} {self.subject}".strip()
         if self.stage == "downloading":
             return f"{doing}: {self.done / 1e9:.2f} of {self.total / 1e9:.2f} GB"
-        return f"{doing}: {100 * self.done // max(self.total, 1)}%{self.note and f', {self.note}'}"
+        percent = 100 * self.done // max(self.total, 1)
+        if self.note:
+            return f"{doing}: {percent}%, {self.note}"
+        return f"{doing}: {percent}%"
 
 
 # Called often. Raising from it cancels the work.
@@ -141,11 +166,15 @@ def ignore_progress(progress: Progress) -> None:
 
 
 class Heard(NamedTuple):
+    """A listener's transcript of a recording."""
+
     text: str
     language: str  # a code such as `en`
 
 
 class Listener(Protocol):
+    """A speech recogniser, which checks the words of takes."""
+
     @property
     def fingerprint(self) -> str: ...
     def hear(self, audio: Audio, language: str | None, on_progress: OnProgress) -> Heard: ...

@@ -1,127 +1,213 @@
-"""Fits a request to a model. Whatever the model cannot use is left out and named in a warning."""
+"""Admits a request: validates it, and adapts it to a model. What the model cannot use is named in a warning."""
 
 import re
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 from ..core.errors import InputError
+from ..core.messages import Field, Message
 from ..core.types import DEFAULT_REQUEST, Request, Task, Voice
 from ..text.languages import language_name
+from . import catalog
 from .catalog import Ability, ModelInfo
 from .validation import validate_request
 
+MAX_LISTED_WORDS = 20
 TASK_NAMES: dict[Task, str] = {
     "speech": "plain speech and cloning",
     "design": "voice design",
     "sound": "sound effects",
     "dialogue": "dialogue",
 }
-# A request's field, the input behind it, the ability that it needs, and what a model without that lacks.
-NEEDS = (
-    ("prefix", "prefix_audio", Ability.CONTINUE, "cannot continue a recording"),
-    ("instruction", "instruction", Ability.INSTRUCTION, "takes no instruction"),
-    ("language", "language", Ability.LANGUAGE_TAG, "has no language tag"),
-    ("codebooks", "n_vq_for_inference", Ability.FEWER_CODEBOOKS, "always uses all of its codebooks"),
-    ("steps", "steps", Ability.GUIDANCE, "is not a diffusion model"),
-    ("guidance", "guidance", Ability.GUIDANCE, "is not a diffusion model"),
-    ("negative_prompt", "negative_prompt", Ability.GUIDANCE, "is not a diffusion model"),
+# The models that a warning recommends for each task. Those for speech also clone and continue a recording.
+RECOMMENDED_MODELS: dict[Task, tuple[ModelInfo, ...]] = {
+    "speech": (catalog.LOCAL_V15, catalog.NANO),
+    "design": (catalog.VOICE_GENERATOR,),
+    "sound": (catalog.SOUND_EFFECT_V2,),
+    "dialogue": (catalog.TTSD,),
+}
+
+
+class AdmittedRequest(Request):
+    """A request that has been validated and adapted to its model. `adapt_request` lets it pass unchanged.
+
+    `dataclasses.replace` keeps the class, so a request that is derived from it is not checked either, and has to be
+    right by construction. The class adds no field, because resume keys hash them all.
+    """
+
+
+def adapt_request(request: Request, model: ModelInfo, by_turns: bool = False) -> tuple[AdmittedRequest, list[str]]:
+    """The request as `model` can take it, and a warning for each input that was left out or may not work.
+
+    With `by_turns`, each turn of a dialogue will be a take of its own.
+    """
+    if isinstance(request, AdmittedRequest):
+        return request, []
+    validate_request(request)
+    adapter = _Adapter(replace(request, language=language_name(request.language)), model, by_turns)
+    adapter.check_vocabulary()
+    adapter.check_task()
+    adapter.adapt_settings()
+    adapter.check_language()
+    adapter.check_sampling()
+    adapter.adapt_duration()
+    adapter.adapt_voices()
+    return AdmittedRequest(**vars(adapter.request)), adapter.warnings
+
+
+def recommend_model(task: Task) -> str:
+    """A sentence that names the models which are made for `task`."""
+    labels = " or ".join(model.label for model in RECOMMENDED_MODELS[task])
+    return f"For {TASK_NAMES[task]}, choose {labels}."
+
+
+class _Setting(NamedTuple):
+    """A setting that only some models take."""
+
+    attribute: str  # of `Request`
+    field: str  # the input that sets it
+    ability: Ability
+    lack: str  # said of a model without that ability
+    task: Task | None = None  # the warning recommends a model for this task
+
+
+_SETTINGS = (
+    _Setting("prefix", "prefix_audio", Ability.CONTINUE, "cannot continue a recording", "speech"),
+    _Setting("instruction", "instruction", Ability.INSTRUCTION, "takes no instruction"),
+    _Setting("language", "language", Ability.LANGUAGE_TAG, "has no language tag"),
+    _Setting("codebooks", "n_vq_for_inference", Ability.FEWER_CODEBOOKS, "always uses all of its codebooks"),
+    _Setting("steps", "steps", Ability.GUIDANCE, "is not a diffusion model"),
+    _Setting("guidance", "guidance", Ability.GUIDANCE, "is not a diffusion model"),
+    _Setting("negative_prompt", "negative_prompt", Ability.GUIDANCE, "is not a diffusion model"),
 )
 
 
-def adapt_request(request: Request, model: ModelInfo, by_turns: bool = False) -> tuple[Request, list[str]]:
-    """With `by_turns`, each turn of a dialogue will be a take of its own."""
-    validate_request(request)
-    fitting = Fitting(replace(request, language=language_name(request.language)), model, by_turns)
-    fitting.fit_task()
-    fitting.fit_fields()
-    fitting.fit_duration()
-    fitting.fit_voices()
-    return fitting.request, fitting.warnings
+class _Adapter:
+    """Holds a request and its warnings while each step adapts one part of it."""
 
-
-class Fitting:
     def __init__(self, request: Request, model: ModelInfo, by_turns: bool) -> None:
-        self.by_turns = by_turns
         self.request = request
-        self.model = model
-        self.warnings = _unknown_words(request, model)
+        self.warnings: list[str] = []
+        self._model = model
+        self._by_turns = by_turns
 
-    def fit_task(self) -> None:
-        task, model = self.request.task, self.model
-        if task in model.tasks:
+    def check_vocabulary(self) -> None:
+        """Names the words that a test model does not know."""
+        vocabulary = self._model.vocabulary
+        if vocabulary is None or self.request.task == "sound" or self.request.verbatim:
             return
-        outcome = "the result may be poor"
-        if self.by_turns:
-            outcome = "it speaks each turn on its own"
-        if task == "sound" and not model.can(Ability.SOUND):
-            outcome = "it reads ambient_sound aloud"
-        self.warnings.append(
-            f"{model.label} was made for {TASK_NAMES[model.tasks[0]]}, not {TASK_NAMES[task]}: {outcome}."
-        )
+        untagged = re.sub(r"\[S?\d+\]", " ", self.request.text)
+        words = dict.fromkeys(re.findall(r"[^\W_]+", untagged.lower()))
+        unknown = [word for word in words if word not in vocabulary]
+        reason = f"It is a test model that knows only these {len(vocabulary)} words: {' '.join(sorted(vocabulary))}."
+        if len(unknown) == len(words):
+            raise InputError(f"{self._model.label} knows none of these words. {reason} Choose a real model.")
+        if unknown:
+            self.warnings.append(f"{self._model.label} skips {', '.join(unknown[:MAX_LISTED_WORDS])}. {reason}")
 
-    def fit_fields(self) -> None:
-        for field, name, ability, lack in NEEDS:
-            if getattr(self.request, field) != getattr(DEFAULT_REQUEST, field) and not self.model.can(ability):
-                self._ignore(name, lack, **{field: getattr(DEFAULT_REQUEST, field)})
+    def check_task(self) -> None:
+        task = self.request.task
+        if task in self._model.tasks:
+            return
+        warning = Message(
+            "{model} was made for {own_task}, not {task}: {outcome}. {advice}",
+            model=self._model.label,
+            own_task=TASK_NAMES[self._model.tasks[0]],
+            task=TASK_NAMES[task],
+            outcome=self._outcome_of_wrong_task(),
+            advice=recommend_model(task),
+        )
+        self.warnings.append(warning)
+
+    def adapt_settings(self) -> None:
+        """Puts each setting that the model cannot use back to its default."""
+        for setting in _SETTINGS:
+            default = getattr(DEFAULT_REQUEST, setting.attribute)
+            if getattr(self.request, setting.attribute) != default and not self._model.can(setting.ability):
+                self._warn_ignored(Field(setting.field), self._about_model(setting.lack), setting.task)
+                self.request = replace(self.request, **{setting.attribute: default})
+        # A design that has lost its instruction is plain speech.
         if self.request.task == "design" and not self.request.instruction:
             self.request = replace(self.request, task="speech")
-        request, model = self.request, self.model
-        if request.language and request.language not in model.languages:
-            self.warnings.append(f"language: {model.label} was not trained on {request.language}.")
-        sampled = (
-            request.sampling not in (None, model.sampling) or request.max_new_tokens != DEFAULT_REQUEST.max_new_tokens
-        )
-        if sampled and model.can(Ability.GUIDANCE):
-            self._ignore("Sampling", "has no temperature, top_p, top_k, repetition_penalty or max_new_tokens")
 
-    def fit_duration(self) -> None:
-        request, model = self.request, self.model
-        # A model that was made for sounds always takes their length.
-        if not request.target_frames or (request.task == "sound" and "sound" in model.tasks):
+    def check_language(self) -> None:
+        name = self.request.language
+        if name and name not in self._model.languages:
+            template = "{language}: {model} was not trained on {name}."
+            self.warnings.append(Message(template, model=self._model.label, name=name))
+
+    def check_sampling(self) -> None:
+        """Warns of sampling settings that were given to a diffusion model."""
+        if not self._model.can(Ability.GUIDANCE):
             return
-        if request.prefix or not model.can(Ability.DURATION):
-            lack = "has none while it continues a recording" if request.prefix else "has none for speech"
-            self._ignore("Duration control", lack, frames=None, seconds=None)
+        has_own_sampling = self.request.sampling not in (None, self._model.sampling)
+        if has_own_sampling or self.request.max_new_tokens != DEFAULT_REQUEST.max_new_tokens:
+            lack = Message("has no {temperature}, {top_p}, {top_k}, {repetition_penalty} or {max_new_tokens}")
+            self._warn_ignored("Sampling", self._about_model(lack))
 
-    def fit_voices(self) -> None:
+    def adapt_duration(self) -> None:
+        if not self.request.target_frames:
+            return
+        # A model that was made for sounds always takes their length.
+        if self.request.task == "sound" and "sound" in self._model.tasks:
+            return
+        if self.request.prefix:
+            self._drop_duration("has none while it continues a recording")
+        elif not self._model.can(Ability.DURATION):
+            self._drop_duration("has none for speech")
+
+    def adapt_voices(self) -> None:
         usable: list[Voice | None] = []
         for speaker, voice in enumerate(self.request.voices, 1):
-            if voice and (reason := self._obstacle(speaker, is_first=not any(usable))):
-                self.warnings.append(f"{voice.name} was ignored: {reason}.")
-                voice = None
-            continued = voice and voice.transcript.strip() and self.request.task == "dialogue"
-            if voice and continued and not self.model.can(Ability.CLONE_AND_CONTINUE):
-                self._ignore(f"The transcript of {voice.name}", "clones from the recording alone")
-                voice = replace(voice, transcript="")
-            usable.append(voice)
+            usable.append(self._usable_voice(voice, speaker, is_first=not any(usable)))
         self.request = replace(self.request, voices=tuple(usable))
 
-    def _obstacle(self, speaker: int, is_first: bool) -> str | None:
-        request, model = self.request, self.model
-        if not model.can(Ability.CLONE):
-            return f"{model.label} cannot clone a voice"
-        if request.prefix and not model.can(Ability.CLONE_AND_CONTINUE):
-            return f"{model.label} takes the voice of the recording that it continues"
-        if request.task == "dialogue" and speaker > request.speaker_count:
-            return f"speaker_count is {request.speaker_count}"
-        if not is_first and not model.can(Ability.SEVERAL_VOICES) and not self.by_turns:
-            return f"{model.label} takes only one reference"
-        return None
+    def _outcome_of_wrong_task(self) -> str:
+        if self.request.task == "sound" and not self._model.can(Ability.SOUND):
+            return Message("it reads {ambient_sound} aloud")
+        if self._by_turns:
+            return "it speaks each turn on its own"
+        return "the result may be poor"
 
-    def _ignore(self, name: str, lack: str, **blanked: Any) -> None:
-        self.warnings.append(f"{name} was ignored: {self.model.label} {lack}.")
-        self.request = replace(self.request, **blanked)
+    def _drop_duration(self, lack: str) -> None:
+        self._warn_ignored("Duration control", self._about_model(lack))
+        self.request = replace(self.request, frames=None, seconds=None)
 
+    def _usable_voice(self, voice: Voice | None, speaker: int, is_first: bool) -> Voice | None:
+        """As much of the voice as the model can use."""
+        if voice is None:
+            return None
+        if not self._model.can(Ability.CLONE):
+            self._warn_ignored(voice.name, self._about_model("cannot clone a voice"), "speech")
+            return None
+        obstacle = self._obstacle_to_voice(speaker, is_first)
+        if obstacle:
+            self._warn_ignored(voice.name, obstacle)
+            return None
+        # In a dialogue, a reference with a transcript is continued as well as cloned.
+        is_continued = self.request.task == "dialogue" and voice.transcript.strip()
+        if is_continued and not self._model.can(Ability.CLONE_AND_CONTINUE):
+            subject = Message("The transcript of {voice}", voice=voice.name)
+            self._warn_ignored(subject, self._about_model("clones from the recording alone"))
+            return replace(voice, transcript="")
+        return voice
 
-def _unknown_words(request: Request, model: ModelInfo) -> list[str]:
-    # A verbatim text is a piece of one that was checked whole.
-    if model.vocabulary is None or request.task == "sound" or request.verbatim:
-        return []
-    words = dict.fromkeys(re.findall(r"[^\W_]+", re.sub(r"\[S?\d+\]", " ", request.text).lower()))
-    unknown = [word for word in words if word not in model.vocabulary]
-    remedy = (
-        f"It is a test model that knows only these {len(model.vocabulary)} words: {' '.join(sorted(model.vocabulary))}."
-    )
-    if len(unknown) == len(words):
-        raise InputError(f"{model.label} knows none of these words. {remedy} Choose a real model.")
-    return [f"{model.label} skips {', '.join(unknown[:20])}. {remedy}"] if unknown else []
+    def _obstacle_to_voice(self, speaker: int, is_first: bool) -> str | None:
+        """Why a model that clones cannot use this speaker's voice, if it cannot."""
+        if self.request.prefix and not self._model.can(Ability.CLONE_AND_CONTINUE):
+            return self._about_model("takes the voice of the recording that it continues")
+        if self.request.task == "dialogue" and speaker > self.request.speaker_count:
+            return Message("{speaker_count} is {count}", count=self.request.speaker_count)
+        if is_first or self._by_turns or self._model.can(Ability.SEVERAL_VOICES):
+            return None
+        return self._about_model("takes only one reference")
+
+    def _about_model(self, predicate: str) -> Message:
+        return Message("{model} {predicate}", model=self._model.label, predicate=predicate)
+
+    def _warn_ignored(self, subject: str | Field, reason: str, task: Task | None = None) -> None:
+        """With `task`, the warning goes on to recommend a model for it."""
+        warning = Message("{subject} was ignored: {reason}.", subject=subject, reason=reason)
+        if task is not None:
+            warning = Message("{warning} {advice}", warning=warning, advice=recommend_model(task))
+        self.warnings.append(warning)

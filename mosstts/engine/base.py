@@ -1,4 +1,4 @@
-"""The seam between the nodes and any way of making audio."""
+"""The interface between rendering and any way of making audio."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -12,6 +12,12 @@ from .catalog import ModelInfo
 
 
 class Engine(ABC):
+    """Makes takes with one model, on this machine or on a server.
+
+    An engine may download its model on first use. Until a request has passed every check, rendering therefore reads
+    only `info`, `sample_rate`, `channels`, `extra_steps`, `batch_size`, `device` and `warnings`.
+    """
+
     info: ModelInfo
     sample_rate: int
     channels = 1
@@ -20,7 +26,7 @@ class Engine(ABC):
     dtype: torch.dtype
     tokenizer: Tokenizer | None = None
     codec: Any = None  # a local model's audio codec, for the pipe's `processor`
-    longest_seconds: float | None = None  # of a take, where it has exactly the length that is asked for
+    longest_seconds: float | None = None  # the longest take, on a model whose takes have exactly the length asked for
     batch_size = 8  # how many requests at once keep it busy
     warnings: tuple[str, ...]  # about how it was loaded
 
@@ -32,12 +38,16 @@ class Engine(ABC):
     @property
     @abstractmethod
     def fingerprint(self) -> str:
-        """Everything about the engine that shapes a take."""
+        """Everything about the engine that shapes a take. It is part of every resume key."""
 
     @abstractmethod
     def takes(self, requests: Sequence[Request], on_progress: OnProgress) -> Iterator[tuple[int, Take]]:
-        """One take for each request, with exactly its settings. Each comes with its place, as soon as it is done."""
+        """Yields the index and the take of each request as soon as it is done, in any order.
+
+        Each request goes through `adapt_request` first, which lets an `AdmittedRequest` pass unchanged.
+        """
 
     def generate(self, requests: Sequence[Request], on_progress: OnProgress = ignore_progress) -> list[Take]:
+        """One take for each request, in the requests' order."""
         takes = dict(self.takes(requests, on_progress))
-        return [takes[number] for number in range(len(requests))]
+        return [takes[index] for index in range(len(requests))]

@@ -1,12 +1,12 @@
-"""Refuses a bad request before anything large loads."""
+"""Refuses a request that no model could use. Nothing here needs a model's files."""
 
 import math
 import re
 
 from ..audio.signal import is_silent
 from ..core.errors import InputError
+from ..core.messages import Field, Message
 from ..core.types import (
-    FRAMES_PER_SECOND,
     MAX_DIFFUSION_STEPS,
     MAX_GUIDANCE,
     MAX_SEED,
@@ -17,11 +17,17 @@ from ..core.types import (
     Sampling,
     Task,
     Voice,
+    from_request_frames,
+    to_request_frames,
 )
 from ..text import dialogue
 
-LONGEST_WORD = 1000
-SAMPLE_RATES = (1000, 768000)
+MAX_WORD_CHARS = 1000
+SAMPLE_RATE_RANGE = (1000, 768000)
+MIN_SECONDS = from_request_frames(1)  # of a recording, and of a duration target
+LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+ASCII_RUN = re.compile("[!-~]+")
+# The input that holds `Request.text` in each task.
 TEXT_INPUTS: dict[Task, str] = {
     "speech": "text",
     "design": "text",
@@ -31,100 +37,132 @@ TEXT_INPUTS: dict[Task, str] = {
 
 
 def validate_request(request: Request) -> None:
-    _check_text(request)
-    _check_numbers(request)
+    """Raises `InputError` for the first thing that is wrong with the request."""
+    _validate_texts(request)
+    _validate_numbers(request)
     if request.sampling is not None:
-        _check_sampling(request.sampling)
-    for voice in (*request.voices, request.prefix):
-        if voice is not None:
-            validate_voice(voice)
+        _validate_sampling(request.sampling)
+    for voice in _recordings(request):
+        validate_voice(voice)
     if request.prefix is not None and not request.prefix.transcript.strip():
-        raise InputError("prefix_text is empty. To continue prefix_audio, type the words that are spoken in it.")
+        raise InputError(
+            Message("{prefix_text} is empty. To continue {prefix_audio}, type the words that are spoken in it.")
+        )
     if request.task == "dialogue":
-        _check_script(request)
+        _validate_dialogue(request)
 
 
 def require_range(name: str, value: float, lowest: float, highest: float) -> None:
-    if not lowest <= value <= highest:
-        raise InputError(f"{name} is {value}. Set it between {lowest} and {highest}.")
+    """Refuses a value outside the range, and NaN. `name` is a field's id, or a `Message` that describes the value."""
+    if lowest <= value <= highest:
+        return
+    subject = name if isinstance(name, Message) else Field(name)
+    template = "{subject} is {value}. Set it between {lowest} and {highest}."
+    raise InputError(Message(template, subject=subject, value=value, lowest=lowest, highest=highest))
 
 
-def validate_length(name: str, text: str) -> None:
+def validate_length(field: str, text: str) -> None:
+    """Refuses a text that is too long for one render."""
     if len(text) > MAX_TEXT_CHARS:
-        raise InputError(
-            f"{name} has {len(text):,} characters, and the limit is {MAX_TEXT_CHARS:,}. Render it in parts."
+        template = "{field} has {count:,} characters, and the limit is {limit:,}. Render it in parts."
+        raise InputError(Message(template, field=Field(field), count=len(text), limit=MAX_TEXT_CHARS))
+
+
+def validate_voice(voice: Voice) -> None:
+    """Refuses a recording that a codec could not encode, or that holds no sound."""
+    samples = voice.audio.samples
+    if samples.ndim != 2 or not samples.is_floating_point():
+        raise _voice_error(voice, "is not floating-point [channels, samples] audio. Load it again.")
+    require_range(Message("The sample rate of {voice}", voice=voice.name), voice.audio.rate, *SAMPLE_RATE_RANGE)
+    if not samples.numel() or to_request_frames(samples.shape[1]) < voice.audio.rate:
+        raise _voice_error(
+            voice,
+            f"is too short: {voice.audio.seconds:.3f} s, and the least is {MIN_SECONDS} s. "
+            "Use 10 to 20 s of clear speech.",
         )
+    if not samples.isfinite().all():
+        raise _voice_error(voice, "has samples that are not finite. Check the node or file that it comes from.")
+    if is_silent(samples):
+        raise _voice_error(voice, "is silent. Use 10 to 20 s of clear speech.")
 
 
-def _check_text(request: Request) -> None:
-    name = TEXT_INPUTS[request.task]
-    validate_length(name, request.text)
-    if not any(character.isalnum() for character in request.text):
-        problem = "has no words" if request.text.strip() else "is empty"
-        raise InputError(f"{name} {problem}. Type {'a sound' if request.task == 'sound' else 'the words to speak'}.")
+def _voice_error(voice: Voice, problem: str) -> InputError:
+    return InputError(Message("{voice} {problem}", voice=voice.name, problem=problem))
+
+
+def _recordings(request: Request) -> list[Voice]:
+    return [voice for voice in (*request.voices, request.prefix) if voice is not None]
+
+
+def _validate_texts(request: Request) -> None:
+    field = TEXT_INPUTS[request.task]
+    validate_length(field, request.text)
+    _require_words(request)
     if request.task == "design" and not request.instruction.strip():
-        raise InputError("instruction is empty. Describe the voice, such as: A calm, deep male voice.")
-    transcripts = {f"The transcript of {v.name}": v.transcript for v in (*request.voices, request.prefix) if v}
-    for input_name, text in {
-        name: request.text,
-        "instruction": request.instruction,
-        "negative_prompt": request.negative_prompt,
-        **transcripts,
-    }.items():
-        if broken := re.search("[\ud800-\udfff]", text):
-            raise InputError(f"{input_name} has a broken character at position {broken.start() + 1}. Type it again.")
-        # Nobody can say it, and the clean-up's time grows with the square of such a run.
-        if blob := next((run for run in re.findall("[!-~]+", text) if len(run) > LONGEST_WORD), None):
-            raise InputError(
-                f"{input_name} has {len(blob):,} characters without a space, from {blob[:20]!r} on. Remove them."
-            )
+        raise InputError(Message("{instruction} is empty. Describe the voice, such as: A calm, deep male voice."))
+    _validate_characters(Field(field), request.text)
+    _validate_characters(Field("instruction"), request.instruction)
+    _validate_characters(Field("negative_prompt"), request.negative_prompt)
+    for voice in _recordings(request):
+        _validate_characters(Message("The transcript of {voice}", voice=voice.name), voice.transcript)
 
 
-def _check_numbers(request: Request) -> None:
+def _require_words(request: Request) -> None:
+    if any(map(str.isalnum, request.text)):
+        return
+    field = Field(TEXT_INPUTS[request.task])
+    problem = "has no words" if request.text.strip() else "is empty"
+    wanted = "a sound" if request.task == "sound" else "the words to speak"
+    raise InputError(Message("{field} {problem}. Type {wanted}.", field=field, problem=problem, wanted=wanted))
+
+
+def _validate_characters(subject: Field | Message, text: str) -> None:
+    broken = LONE_SURROGATE.search(text)
+    if broken:
+        template = "{subject} has a broken character at position {position}. Type it again."
+        raise InputError(Message(template, subject=subject, position=broken.start() + 1))
+    # Nobody can say such a run, and the official clean-up's time grows with the square of its length.
+    longest_run = max(ASCII_RUN.findall(text), key=len, default="")
+    if len(longest_run) > MAX_WORD_CHARS:
+        template = "{subject} has {count:,} characters without a space, from {start!r} on. Remove them."
+        raise InputError(Message(template, subject=subject, count=len(longest_run), start=longest_run[:20]))
+
+
+def _validate_numbers(request: Request) -> None:
     require_range("seed", request.seed, 0, MAX_SEED)
     require_range("max_new_tokens", request.max_new_tokens, 1, MAX_TOKENS)
     require_range("speaker_count", request.speaker_count, 1, MAX_SPEAKERS)
-    require_range("n_vq_for_inference", request.codebooks or 0, 0, math.inf)
     require_range("steps", request.steps, 1, MAX_DIFFUSION_STEPS)
     require_range("guidance", request.guidance, 1, MAX_GUIDANCE)
+    if request.codebooks is not None:
+        require_range("n_vq_for_inference", request.codebooks, 0, math.inf)
     if request.frames is not None:
         require_range("duration_tokens", request.frames, 1, MAX_TOKENS)
     if request.seconds is not None:
-        require_range("duration_seconds", request.seconds, 1 / FRAMES_PER_SECOND, MAX_TOKENS / FRAMES_PER_SECOND)
+        require_range("duration_seconds", request.seconds, MIN_SECONDS, from_request_frames(MAX_TOKENS))
 
 
-def _check_sampling(sampling: Sampling) -> None:
+def _validate_sampling(sampling: Sampling) -> None:
     require_range("temperature", sampling.temperature, 0, 5)
     require_range("top_p", sampling.top_p, 0, 1)
     require_range("top_k", sampling.top_k, 1, 500)
     require_range("repetition_penalty", sampling.repetition_penalty, 0, 5)
 
 
-def validate_voice(voice: Voice) -> None:
-    samples = voice.audio.samples
-    if samples.ndim != 2 or not samples.is_floating_point():
-        raise InputError(f"{voice.name} is not floating-point [channels, samples] audio. Load it again.")
-    require_range(f"The sample rate of {voice.name}", voice.audio.rate, *SAMPLE_RATES)
-    if not samples.numel() or samples.shape[1] * FRAMES_PER_SECOND < voice.audio.rate:
-        raise InputError(
-            f"{voice.name} is too short: {voice.audio.seconds:.3f} s, and the least is {1 / FRAMES_PER_SECOND} s. "
-            "Use 10 to 20 s of clear speech."
-        )
-    if not samples.isfinite().all():
-        raise InputError(f"{voice.name} has samples that are not finite. Check the node or file that it comes from.")
-    if is_silent(samples):
-        raise InputError(f"{voice.name} is silent. Use 10 to 20 s of clear speech.")
-
-
-def _check_script(request: Request) -> None:
-    script = dialogue.normalize(request.text) if request.normalize and not request.verbatim else request.text
+def _validate_dialogue(request: Request) -> None:
+    script = request.text
+    if request.normalize and not request.verbatim:
+        script = dialogue.normalize(script)
     speakers = dialogue.speakers(script)
-    if not speakers or 0 in speakers:
-        raise InputError("dialogue_text needs speaker tags that count from 1, as in: [S1] Hello. [S2] Good morning.")
-    if max(speakers) > request.speaker_count:
+    if min(speakers, default=0) < 1:
         raise InputError(
-            f"dialogue_text has [S{max(speakers)}], but speaker_count is {request.speaker_count}. "
-            f"Raise speaker_count (at most {MAX_SPEAKERS}) or change the tag."
+            Message("{dialogue_text} needs speaker tags that count from 1, as in: [S1] Hello. [S2] Good morning.")
         )
+    if max(speakers) > request.speaker_count:
+        template = (
+            "{dialogue_text} has [S{speaker}], but {speaker_count} is {count}. "
+            "Raise {speaker_count} (at most {limit}) or change the tag."
+        )
+        raise InputError(Message(template, speaker=max(speakers), count=request.speaker_count, limit=MAX_SPEAKERS))
     if not dialogue.has_words(script):
-        raise InputError("dialogue_text has tags but no words. Type what each speaker says after the tag.")
+        raise InputError(Message("{dialogue_text} has tags but no words. Type what each speaker says after the tag."))

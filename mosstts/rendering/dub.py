@@ -1,34 +1,31 @@
 """Speech on the timeline of subtitles. Every cue starts on time, and no word is dropped to make it fit."""
 
-import math
-from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 from ..audio.signal import conform
 from ..audio.silence import FADE_SECONDS
-from ..audio.stretch import faster
 from ..core.cues import Cue, clock
 from ..core.errors import InputError
-from ..core.types import FRAMES_PER_SECOND, Audio, Request, Voice
+from ..core.messages import Message
+from ..core.types import Audio, Request, Voice
 from ..documents.subtitles import read_subtitles, whole_sentences
 from ..engine.base import Engine
 from ..engine.catalog import Ability
 from ..engine.validation import validate_length
 from ..text.names import is_one_slip_from, name_key, split_name
 from ..voices.library import VoiceLibrary
-from .mixer import Mixer, check_background
-from .narration import USUAL_PACES, Narration
+from .cast import FoundVoices, find_voices, library_names, require_cloning
+from .dub_timing import NOTICEABLE_SECONDS, deadlines, fit_to_cue
+from .mixer import Mixer, validate_background
+from .narration import Narration
 from .options import Options
 from .report import Rendering
-from .script import cast_voices, require_cloning
-from .takes.segments import Segment, share_duration
-from .timeline import Timeline, polished, report_doubt, require_memory, require_sound
-
-FASTEST = 1.2
-BREATH = 0.05  # kept free before the next cue, where speeding up allows
-NOTICEABLE = 0.03
+from .takes.planning import Plan
+from .takes.segment_audio import SegmentAudio
+from .takes.segments import NARRATOR
+from .timeline import require_memory
 
 
 def render_dub(
@@ -39,84 +36,105 @@ def render_dub(
     background: Audio | None = None,
     **options: Any,
 ) -> Rendering:
-    """`request.text` is SRT, VTT or ASS, and its voice speaks for everyone who has none. `options` are `render`'s."""
-    cast, chosen = cast or {}, Options(**options)
+    """Speaks the SRT, VTT or ASS in `request.text`. `options` are those of `render`.
+
+    The request's voice speaks for everyone who is in neither the cast nor the library.
+    """
+    cast = cast or {}
+    render_options = Options(**options)
     require_cloning(engine.info, "dub")
     validate_length("subtitles", request.text)
-    check_background(background)
-    cues = whole_sentences(read_subtitles(request.text, [*cast, *(library.names() if library else ())]))
-    _refuse_slips(cues, cast)
-    voices, warnings = cast_voices(
-        dict.fromkeys(cue.speaker for cue in cues if cue.speaker), cast, library, engine.info
-    )
-    narration = Narration(engine, replace(request, text="\n".join(cue.text for cue in cues)), chosen, voices)
-    narration.stats.warn(*warnings)
-    plans = [(cue, _segments(narration, cue, cue.speaker in voices or not any(request.voices))) for cue in cues]
+    if background is not None:
+        validate_background(background)
+    cues = whole_sentences(read_subtitles(request.text, [*cast, *library_names(library)]))
+    _refuse_misspelt_names(cues, cast)
 
-    mixer = Mixer(engine.sample_rate, engine.channels, background, chosen.write)
-    if chosen.write is None:
+    speakers = list(dict.fromkeys(cue.speaker for cue in cues))
+    found = find_voices(filter(None, speakers), cast, library, engine.info)
+    all_words = "\n".join(cue.text for cue in cues)
+    narration = Narration(engine, replace(request, text=all_words), render_options, found.voices)
+    narration.stats.warn(*found.warnings)
+    narration.stats.speakers_line = _speakers_line(speakers, found, narration.request)
+    plans = [_plan_cue(narration, cue, found) for cue in cues]
+
+    mixer = Mixer(engine.sample_rate, engine.channels, background, render_options.write)
+    if render_options.write is None:
         require_memory(max(mixer.background_seconds, cues[-1].end), mixer.rate, mixer.channels)
-    takes = narration.recorder.record([segment for _, segments in plans for segment in segments])
-    starts = [
-        *(cue.start for cue in cues),
-        *([mixer.background_seconds] if mixer.background_seconds > cues[-1].start else []),
-    ]
-    for cue, segments in (plan for plan in plans if plan[1]):
-        line = Timeline(engine.sample_rate, engine.channels, None)
-        for _, (segment, finished) in zip(segments, takes, strict=False):
-            report_doubt(narration.stats, segment, finished, cue.start + line.seconds)
-            line.add(polished(finished, chosen.loudness))
-            line.wait(0 if segment is segments[-1] else segment.pause)
-        # Cues that overlap in the file are meant to sound together.
-        following = starts[bisect_right(starts, max(cue.start, cue.end - NOTICEABLE)) :][:1]
-        if (audio := _fitted(line.audio(), cue, following[0] if following else math.inf, narration)).seconds:
-            mixer.place(conform(audio, mixer.rate, mixer.channels), max(0.0, cue.start - FADE_SECONDS))
-            mixer.timeline.cues.append(replace(cue, end=cue.start + audio.seconds))
-    next(takes, None)  # lets the studio finish
-    require_sound(mixer.timeline.cues, request)
-    mixer.finish(mixer.background_seconds or max(cue.end for cue in cues))
-    if background is not None and (extra := mixer.timeline.seconds - background.seconds) > NOTICEABLE:
-        narration.stats.warn(
-            f"The result is {extra:.2f} s longer than background, because the speech goes on after it."
-        )
+    _mix_cues(narration, cues, plans, mixer)
+    _finish_mix(narration, cues, mixer)
     return narration.result(mixer.timeline)
 
 
-def _refuse_slips(cues: list[Cue], cast: Mapping[str, Voice]) -> None:
-    """A name that is one letter off a cast member who has no line."""
+def _refuse_misspelt_names(cues: list[Cue], cast: Mapping[str, Voice]) -> None:
+    """Refuses a name that is one letter off a member of the cast who has no line."""
     speaking = {name_key(cue.speaker) for cue in cues}
-    for name in (name for name in cast if name_key(name) not in speaking):
+    silent_members = [name for name in cast if name_key(name) not in speaking]
+    for member in silent_members:
         for cue in cues:
-            typed = cue.speaker or split_name(cue.text, ())[0] or ""
-            if is_one_slip_from(name_key(typed), name_key(name)):
-                raise InputError(f"The cue at {clock(cue.start)} has {typed}, and the cast {name}. Spell them alike.")
+            typed = _typed_name(cue)
+            if is_one_slip_from(name_key(typed), name_key(member)):
+                raise InputError(f"The cue at {clock(cue.start)} has {typed}, and the cast {member}. Spell them alike.")
 
 
-def _segments(narration: Narration, cue: Cue, has_own_voice: bool) -> list[Segment]:
+def _typed_name(cue: Cue) -> str:
+    """The cue's speaker, or else a name before a colon that the subtitle reader did not take for one."""
+    if cue.speaker:
+        return cue.speaker
+    name, _ = split_name(cue.text, ())
+    return name or ""
+
+
+def _speakers_line(speakers: list[str], found: FoundVoices, request: Request) -> str:
+    """The report's line that says whose voice each speaker got."""
+    fallback = "connected voice" if any((*request.voices, request.prefix)) else "made up"
+    labels = []
+    for speaker in speakers:
+        name = speaker or "cues without a name"
+        labels.append(f"{name} ({found.sources.get(speaker, fallback)})")
+    return f"Speakers: {', '.join(labels)}"
+
+
+def _plan_cue(narration: Narration, cue: Cue, found: FoundVoices) -> Plan:
+    speaker = cue.speaker
+    if speaker not in found.voices and any(narration.request.voices):
+        speaker = NARRATOR
     plan = narration.new_plan()
-    plan.add(cue.text, cue.speaker if has_own_voice else "")
-    if not plan.segments or not narration.engine.info.can(Ability.DURATION):
-        return plan.segments
-    natural = (plan.seconds - plan.segments[-1].pause) * FRAMES_PER_SECOND
-    shortest, longest = (pace * natural for pace in USUAL_PACES)
-    return share_duration(plan.segments, max(shortest, min((cue.end - cue.start) * FRAMES_PER_SECOND, longest)))
+    plan.add(cue.text, speaker)
+    if plan.segments and narration.engine.info.can(Ability.DURATION):
+        plan.aim_at_cue(cue.end - cue.start)
+    return plan
 
 
-def _fitted(audio: Audio, cue: Cue, limit: float, narration: Narration) -> Audio:
-    """`limit` is where the next cue starts, or the background ends."""
-    room, speed = max(limit - cue.start - BREATH, 0.01), 1.0
-    if audio.seconds > max(room, cue.end - cue.start):
-        speed = min(FASTEST, audio.seconds / max(room, cue.end - cue.start))
-        audio = faster(audio, speed)
-    end, sped = cue.start + audio.seconds, f" at {speed:.2f} times its speed" if speed > 1 else ""
-    where = f"The cue at {clock(cue.start)}, “{cue.text[:40]}”,"
-    if end - max(limit, cue.end) > NOTICEABLE:
-        narration.stats.warn(
-            f"{where} runs {end - cue.end:.2f} s over{sped}, {end - limit:.2f} s of it into what follows. "
-            "Shorten its text."
-        )
-    elif end - cue.end > NOTICEABLE:
-        narration.stats.notes.append(f"{where} runs {end - cue.end:.2f} s over{sped}, into the gap after it.")
-    elif sped:
-        narration.stats.notes.append(f"{where} fits{sped}.")
-    return audio
+def _mix_cues(narration: Narration, cues: list[Cue], plans: list[Plan], mixer: Mixer) -> None:
+    with narration.record(plans) as takes:
+        for cue, plan, deadline in zip(cues, plans, deadlines(cues, mixer.background_seconds), strict=True):
+            speech = _speak_cue(narration, cue, plan, takes)
+            if not speech.seconds:
+                continue
+            speech = fit_to_cue(speech, cue, deadline, narration.stats)
+            # A take opens with a short fade, and it is the first sound that has to be on time.
+            mixer.place(conform(speech, mixer.rate, mixer.channels), max(0.0, cue.start - FADE_SECONDS))
+            mixer.timeline.cues.append(replace(cue, end=cue.start + speech.seconds))
+
+
+def _speak_cue(narration: Narration, cue: Cue, plan: Plan, takes: Iterator[SegmentAudio]) -> Audio:
+    """The cue's segments as one line of speech, with pauses only between them."""
+    line = narration.new_timeline()
+    for segment in plan.segments:
+        line.add(narration.finish_take(segment, next(takes), cue.start + line.seconds))
+        if segment is not plan.segments[-1]:
+            line.add_silence(segment.pause)
+    return line.audio()
+
+
+def _finish_mix(narration: Narration, cues: list[Cue], mixer: Mixer) -> None:
+    """Brings the mix to the length of the background, or else of the subtitles."""
+    narration.require_sound(mixer.timeline)
+    if not mixer.background_seconds:
+        mixer.finish(max(cue.end for cue in cues))
+        return
+    mixer.finish(mixer.background_seconds)
+    extra_seconds = mixer.timeline.seconds - mixer.background_seconds
+    if extra_seconds > NOTICEABLE_SECONDS:
+        template = "The result is {seconds:.2f} s longer than {background}, because the speech goes on after it."
+        narration.stats.warn(Message(template, seconds=extra_seconds))

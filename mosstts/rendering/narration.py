@@ -1,113 +1,175 @@
-"""Speaks a plan from start to end. Plain text, dialogue, scripts and books all come through here."""
+"""Speaks planned segments from start to end. Texts, dialogues, scripts, dubs and books all come through here."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 
-from ..audio.loudness import loudness
+from ..audio import silence
+from ..audio.loudness import levelled, loudness
 from ..audio.signal import conform
-from ..core.errors import InputError
-from ..core.types import FRAMES_PER_SECOND, LOUDNESS_RANGE, Audio, Request, Voice
+from ..core.cues import clock
+from ..core.errors import GenerationError, InputError
+from ..core.messages import Field, Message
+from ..core.types import DEFAULT_REQUEST, LOUDNESS_RANGE, Audio, Request, Voice, from_request_frames
 from ..engine.base import Engine
 from ..engine.validation import TEXT_INPUTS
 from ..text.spoken import Pronunciations
-from .cues import sentence_cues
-from .options import Options
-from .preparing import prepare, speaks_by_turns
+from .admission import admit_for_segments, speaks_by_turns
+from .options import Options, WriteAudio
 from .report import Rendering
-from .takes.casting import Role
+from .sentence_cues import sentence_cues
+from .takes.planning import PACE_RANGE, Plan
 from .takes.recorder import TakeRecorder
-from .takes.segments import Plan, Segment, share_duration
-from .timeline import Timeline, polished, report_doubt, require_memory, require_sound
+from .takes.segment_audio import SegmentAudio
+from .takes.segments import NARRATOR, Segment, Speaker
+from .timeline import Timeline, require_memory
 
-CLOSING_PAUSE = 0.1
-USUAL_PACES = (0.5, 1.5)  # the durations that the makers allow, as multiples of the text's own
+DEFAULT_LUFS = -20.0
+MAX_QUOTED_CHARS = 60
 
-# Told of each segment: its role, where it starts in seconds, and its audio.
-OnSegment = Callable[[Role, float, Audio], None]
+# Called for each segment with its speaker, its start in seconds and its audio.
+OnSegment = Callable[[Speaker, float, Audio], None]
 
 
 class Narration:
+    """One admitted request, and the steps that render it: plan, record, and lay out on a timeline."""
+
     def __init__(
-        self, engine: Engine, request: Request, options: Options, voices: Mapping[Role, Voice] | None = None
+        self, engine: Engine, request: Request, options: Options, cast: Mapping[Speaker, Voice] | None = None
     ) -> None:
-        """Checks everything that can be checked without the model. `voices` adds to the request's own."""
-        self.engine, self.pronunciations = engine, Pronunciations(options.pronunciations)
-        self.request, warnings = prepare(request, engine.info, self.pronunciations)
-        request, self.by_turns = self.request, speaks_by_turns(request, engine.info)
-        own: dict[Role, Voice] = {
-            n if request.task == "dialogue" else "": v for n, v in enumerate(request.voices, 1) if v
-        }
-        if options.loudness is None and request.prefix is not None:
-            level = loudness(
-                conform(request.prefix.audio, engine.sample_rate, engine.channels).samples, engine.sample_rate
-            )
-            options = replace(options, loudness=max(LOUDNESS_RANGE[0], min(level, LOUDNESS_RANGE[1])))
-        self.options = options
-        base = replace(request, task="speech") if self.by_turns else request
-        self.recorder = TakeRecorder(engine, base, own | dict(voices or {}), options)
-        self.stats = self.recorder.stats
+        """Checks everything that can be checked without the model. `cast` adds to the request's own voices."""
+        self.engine = engine
+        self._options = options
+        self._pronunciations = Pronunciations(options.pronunciations)
+        self.request, warnings = admit_for_segments(request, engine.info, self._pronunciations)
+        self._by_turns = speaks_by_turns(request, engine.info)
+        self._lufs = self._target_lufs()
+
+        base = replace(self.request, task="speech") if self._by_turns else self.request
+        voices = _voices_by_speaker(self.request)
+        voices.update(cast or {})
+        self._recorder = TakeRecorder(engine, base, voices, options)
+        self.stats = self._recorder.stats
         self.stats.warn(*engine.warnings, *warnings)
 
     def new_plan(self) -> Plan:
-        return Plan(self.engine, self.request, self.pronunciations)
+        return Plan(self.engine, self.request, self._pronunciations)
+
+    def new_timeline(self, write: WriteAudio | None = None) -> Timeline:
+        return Timeline(self.engine.sample_rate, self.engine.channels, write)
 
     def plan_text(self) -> Plan:
-        plan, request = self.new_plan(), self.request
-        if request.task == "dialogue":
-            plan.add_dialogue(request.text, together=not self.by_turns)
+        """The plan of the request's own text."""
+        plan = self.new_plan()
+        if self.request.task == "dialogue":
+            plan.add_dialogue(self.request.text, merge_turns=not self._by_turns)
         else:
-            plan.add(request.text)
-        if request.target_frames and plan.segments:
-            pace = request.target_frames / (plan.seconds * FRAMES_PER_SECOND)
-            if not USUAL_PACES[0] <= pace <= USUAL_PACES[1]:
-                self.stats.warn(
-                    f"The text should take about {plan.seconds:.0f} s, so a duration of "
-                    f"{request.target_frames / FRAMES_PER_SECOND:.0f} s may garble it. "
-                    "Stay within half to 1.5 times that."
-                )
-            plan.segments = share_duration(
-                plan.segments, request.target_frames - plan.opening_pause * FRAMES_PER_SECOND
-            )
+            plan.add(self.request.text)
+        if self.request.target_frames and plan.segments:
+            self._check_pace(plan, from_request_frames(self.request.target_frames))
+            plan.aim_at_total(self.request.target_frames)
         return plan
 
     def speak(self, plan: Plan, timeline: Timeline, on_segment: OnSegment | None = None, copies: int = 1) -> Rendering:
-        if self.options.write is None:
+        """Renders one plan onto the timeline. `copies` is how many times the caller will hold its audio."""
+        if self._options.write is None:
             require_memory(plan.seconds, self.engine.sample_rate, self.engine.channels, copies)
-        timeline.wait(self.options.head_handle)
-        for _ in self.lay_out([plan], lambda _: timeline, on_segment):
-            timeline.wait(self.options.tail_handle)
+        with self.record([plan]) as takes:
+            timeline.add_silence(self._options.head_handle)
+            self.lay_out(plan, takes, timeline, on_segment)
+        timeline.add_silence(self._options.tail_handle)
         return self.result(timeline)
 
+    @contextmanager
+    def record(self, plans: Sequence[Plan]) -> Iterator[Iterator[SegmentAudio]]:
+        """Gives the best take of each segment of the plans, in order. An error in the block stops the engine."""
+        segments: list[Segment] = []
+        for plan in plans:
+            segments += plan.segments
+        if not segments:
+            field = Field(TEXT_INPUTS[self.request.task])
+            raise InputError(Message("{field} has no words. Type the words to speak.", field=field))
+        with closing(self._recorder.record(segments)) as takes:
+            yield takes
+            # The recorder is still paused at its last take. This lets it, and the engine's call, run to the end.
+            next(takes, None)
+
     def lay_out(
-        self, plans: Sequence[Plan], timeline_of: Callable[[int], Timeline], on_segment: OnSegment | None = None
-    ) -> Iterator[int]:
-        """Speaks the plans in the same voices, each onto its timeline, and yields its place when it is done."""
-        if not plans or not all(plan.segments for plan in plans):
-            raise InputError(f"{TEXT_INPUTS[self.request.task]} has no words. Type the words to speak.")
-        takes = self.recorder.record([segment for plan in plans for segment in plan.segments])
-        for place, plan in enumerate(plans):
-            timeline = timeline_of(place)
-            timeline.wait(plan.opening_pause)
-            for _, (segment, finished) in zip(plan.segments, takes, strict=False):
-                audio = polished(finished, self.options.loudness)
-                report_doubt(self.stats, segment, finished, timeline.seconds)
-                self._place(timeline, plan, segment, audio, on_segment)
-                timeline.wait(CLOSING_PAUSE if segment is plan.segments[-1] and not segment.marked else segment.pause)
-            require_sound(timeline.cues, self.request)
-            yield place
-        next(takes, None)  # lets the studio finish
+        self, plan: Plan, takes: Iterator[SegmentAudio], timeline: Timeline, on_segment: OnSegment | None = None
+    ) -> None:
+        """Puts the plan's takes, which are the next ones in `takes`, on the timeline with their pauses and cues."""
+        timeline.add_silence(plan.opening_pause)
+        for segment in plan.segments:
+            audio = self.finish_take(segment, next(takes), timeline.seconds)
+            if audio.seconds:
+                if on_segment is not None:
+                    on_segment(segment.speaker, timeline.seconds, audio)
+                _add_with_cues(timeline, plan, segment, audio)
+            timeline.add_silence(plan.pause_after(segment))
+        self.require_sound(timeline)
+
+    def finish_take(self, segment: Segment, take: SegmentAudio, start_seconds: float) -> Audio:
+        """The take from its first sound to its last, at the render's loudness. A doubtful take is reported."""
+        if take.fault:
+            self.stats.doubt(_doubt(segment, take, start_seconds))
+        audio = silence.trimmed(take.audio)
+        if not audio.seconds:
+            return audio
+        return Audio(levelled(audio.samples, audio.rate, self._lufs), audio.rate)
+
+    def require_sound(self, timeline: Timeline) -> None:
+        """Fails a render in which every take was empty."""
+        if any(cue.end > cue.start for cue in timeline.cues):
+            return
+        advice = "another seed, or check the text and the reference"
+        if self.request.max_new_tokens < DEFAULT_REQUEST.max_new_tokens:
+            template = "The model gave no audio. Raise {max_new_tokens}, try {advice}."
+            raise GenerationError(Message(template, advice=advice))
+        raise GenerationError(f"The model gave no audio. Try {advice}.")
 
     def result(self, timeline: Timeline) -> Rendering:
-        summary = self.stats.summary(self.engine, "auto", self.request.seed, timeline.seconds, timeline.rate)
-        return Rendering(timeline.audio(), tuple(timeline.cues), summary, self.stats.warnings)
+        return self.stats.rendering(self.engine, "auto", self.request.seed, timeline)
 
-    def _place(
-        self, timeline: Timeline, plan: Plan, segment: Segment, audio: Audio, on_segment: OnSegment | None
-    ) -> None:
-        if not audio.seconds:
-            return
-        role, cues = segment.turns[0].role, sentence_cues(segment, audio, timeline.seconds, plan.expected_frames)
-        if on_segment is not None:
-            on_segment(role, timeline.seconds, audio)
-        timeline.cues += [replace(cue, speaker=role) if isinstance(role, str) else cue for cue in cues]
-        timeline.add(audio)
+    def _target_lufs(self) -> float:
+        """The `loudness` option, or else the level of the recording that is continued, or else the default."""
+        if self._options.loudness is not None:
+            return self._options.loudness
+        if self.request.prefix is None:
+            return DEFAULT_LUFS
+        prefix = conform(self.request.prefix.audio, self.engine.sample_rate, self.engine.channels)
+        lowest, highest = LOUDNESS_RANGE
+        return max(lowest, min(loudness(prefix.samples, prefix.rate), highest))
+
+    def _check_pace(self, plan: Plan, target_seconds: float) -> None:
+        shortest, longest = PACE_RANGE
+        if not shortest <= target_seconds / plan.seconds <= longest:
+            self.stats.warn(
+                f"The text should take about {plan.seconds:.0f} s, so a duration of {target_seconds:.0f} s may "
+                "garble it. Stay within half to 1.5 times that."
+            )
+
+
+def _voices_by_speaker(request: Request) -> dict[Speaker, Voice]:
+    voices: dict[Speaker, Voice] = {}
+    for number, voice in enumerate(request.voices, 1):
+        if voice is not None:
+            speaker = number if request.task == "dialogue" else NARRATOR
+            voices[speaker] = voice
+    return voices
+
+
+def _add_with_cues(timeline: Timeline, plan: Plan, segment: Segment, audio: Audio) -> None:
+    # Subtitles show a character's name, but not a dialogue's speaker number.
+    name = segment.speaker if isinstance(segment.speaker, str) else ""
+    for cue in sentence_cues(segment, audio, timeline.seconds, plan.expected_seconds):
+        timeline.cues.append(replace(cue, speaker=name))
+    timeline.add(audio)
+
+
+def _doubt(segment: Segment, take: SegmentAudio, start_seconds: float) -> Message:
+    words = segment.words
+    if len(words) > MAX_QUOTED_CHARS:
+        words = f"{words[: MAX_QUOTED_CHARS - 3]}..."
+    attempts = f"in the best of {take.attempts} takes" if take.attempts > 1 else "in its only take"
+    template = "At {time}, “{words}” {fault}, {attempts}. Reword it, or try another seed."
+    return Message(template, time=clock(start_seconds), words=words, fault=take.fault, attempts=attempts)

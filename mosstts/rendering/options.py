@@ -9,18 +9,22 @@ from pathlib import Path
 from ..core.types import LOUDNESS_RANGE, MAX_HANDLE_SECONDS, Audio, Listener, OnProgress, ignore_progress
 from ..engine.validation import require_range
 
+WriteAudio = Callable[[Audio], None]
+
 
 @dataclass(frozen=True)
 class Options:
+    """The keyword arguments of `render`, `render_script`, `render_dub` and `render_book`."""
+
     single_take: bool = False  # one generation, exactly as the request says
-    loop: bool = False  # for sounds
-    head_handle: float = 0.0  # seconds of silence
-    tail_handle: float = 0.0
+    loop: bool = False  # make a sound repeat without a click
+    head_handle: float = 0.0  # seconds of silence before the audio
+    tail_handle: float = 0.0  # seconds of silence after it
     loudness: float | None = None  # LUFS. None: -20, or the level of the recording that is continued
-    pronunciations: str = ""
-    listener: Listener | None = None
+    pronunciations: str = ""  # lines of `word = how to say it`
+    listener: Listener | None = None  # checks the words of each take
     resume: Path | None = None  # the folder that keeps finished segments
-    write: Callable[[Audio], None] | None = None  # takes the audio piece by piece, which is then not kept
+    write: WriteAudio | None = None  # receives the audio piece by piece, which is then not kept
     on_progress: OnProgress = ignore_progress
 
     def __post_init__(self) -> None:

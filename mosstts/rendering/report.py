@@ -1,20 +1,26 @@
 """What a render gives back, and the figures behind its report."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from ..core.cues import Cue, to_srt
-from ..core.types import WAITING_STAGES, Audio, OnProgress, Progress
+from ..core.types import WAITING_STAGES, Audio, OnProgress, Progress, Stage
 from ..engine.base import Engine
+from .timeline import Timeline
+
+MIN_MEASURED_SECONDS = 1e-6  # a rate is never divided by zero
 
 
 @dataclass(frozen=True)
 class Rendering:
-    audio: Audio  # empty where `write` took it
+    """The result of a render."""
+
+    audio: Audio  # empty if the `write` option received it
     cues: tuple[Cue, ...]
-    summary: str
-    warnings: tuple[str, ...]
+    summary: str  # a fact on each line, the speed last
+    warnings: tuple[str, ...]  # doubtful takes first. One that names an input is a `Message`
     tracks: dict[str, Audio] = field(default_factory=dict)  # of a script, by character
 
     def with_warnings(self, more: Iterable[str]) -> "Rendering":
@@ -22,59 +28,95 @@ class Rendering:
 
     @property
     def subtitles(self) -> str:
+        """The cues as SRT."""
         return to_srt(self.cues)
 
     @property
     def report(self) -> str:
-        return "\n".join([self.summary, *(f"Warning: {warning}" for warning in self.warnings)])
+        """The warnings, then the summary."""
+        warning_lines = [f"Warning: {warning}" for warning in self.warnings]
+        return "\n".join([*warning_lines, self.summary])
 
 
 class Stopwatch:
-    """Passes progress on, and counts the seconds that lead up to each stage's reports."""
+    """Passes progress on, and counts the time before each report towards that report's stage."""
 
     def __init__(self, on_progress: OnProgress) -> None:
-        self.seconds: dict[str, float] = {}
+        self.seconds: dict[str, float] = defaultdict(float)  # by stage
         self._on_progress = on_progress
-        self._last = time.perf_counter()
+        self._last_lap = time.perf_counter()
 
     def __call__(self, progress: Progress) -> None:
-        now = time.perf_counter()
-        self.seconds[progress.stage] = self.seconds.get(progress.stage, 0.0) + now - self._last
-        self._last = now
+        self.lap(progress.stage)
         self._on_progress(progress)
+
+    def lap(self, stage: Stage) -> None:
+        """Counts the time since the last lap towards `stage`."""
+        now = time.perf_counter()
+        self.seconds[stage] += now - self._last_lap
+        self._last_lap = now
 
 
 class RenderStats:
+    """Collects everything that goes into a render's report. Each warning is kept once, however often it is given."""
+
     def __init__(self, on_progress: OnProgress) -> None:
         self.stopwatch = Stopwatch(on_progress)
         self.settings = ""
-        self.segments = self.resumed = self.retries = self.steps = 0
-        self.made_seconds = 0.0
+        self.takes = 0  # that were kept, resumed ones included
+        self.resumed_takes = 0
+        self.retries = 0
+        self.steps = 0  # that the model made in this run
+        self.generated_seconds = 0.0  # of the audio that was made in this run
+        self.speakers_line: str | None = None  # the tracks of a script, or the speakers of a dub
         self.notes: list[str] = []  # further lines of the summary
-        self._warnings: dict[str, None] = {}
+        self._doubts: list[str] = []
+        self._warnings: list[str] = []
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        return tuple(self._warnings)
+        return tuple(dict.fromkeys(self._doubts + self._warnings))
 
     def warn(self, *warnings: str) -> None:
-        self._warnings.update(dict.fromkeys(warnings))
+        self._warnings += [warning for warning in warnings if not self._is_known(warning)]
+
+    def doubt(self, warning: str) -> None:
+        """Warns of a take that may be bad. Doubts come before all other warnings."""
+        self._doubts.append(warning)
 
     def announce_warnings(self, on_progress: OnProgress) -> None:
         """Reports the warnings so far, so that the user can cancel before any download or work."""
         if self.warnings:
             on_progress(Progress("checking", 0, 1, warnings=self.warnings))
 
-    def summary(self, engine: Engine, mode: str, seed: int, seconds: float, rate: int) -> str:
-        times = self.stopwatch.seconds
-        waiting = sum(times.get(stage, 0.0) for stage in WAITING_STAGES)
-        working = max(sum(times.values()) - waiting, 1e-6)
+    def rendering(self, engine: Engine, mode: str, seed: int, timeline: Timeline) -> Rendering:
+        """The result of a render whose audio and cues are on `timeline`."""
+        # An engine that opened its model during the render may have more to say than it had before.
+        self.warn(*engine.warnings)
         lines = [
+            self.speakers_line,
+            f"Takes: {self.takes}, with {self.retries} retries; {self.resumed_takes} from an earlier run",
+            *self.notes,
             f"Model: {engine.description}",
             f"Settings: {mode}, seed {seed}, {self.settings}",
-            f"Length: {seconds:.2f} s at {rate} Hz",
-            f"Speed: {self.steps / max(times.get('generating', 0.0), 1e-6):.1f} steps a second, "
-            f"{self.made_seconds / working:.2f}x real time ({working:.1f} s, and {waiting:.1f} s to load)",
-            f"Takes: {self.segments}, with {self.retries} retries; {self.resumed} from an earlier run",
+            f"Length: {timeline.seconds:.2f} s at {timeline.rate} Hz",
+            self._speed_line(),
         ]
-        return "\n".join(line for line in lines + self.notes if self.steps or not line.startswith("Speed"))
+        summary = "\n".join(filter(None, lines))
+        return Rendering(timeline.audio(), tuple(timeline.cues), summary, self.warnings)
+
+    def _is_known(self, warning: str) -> bool:
+        """Takes stored by version 0.1.0 repeat the request's warnings, without the advice that now ends them."""
+        return any(known.startswith(warning) for known in self._warnings)
+
+    def _speed_line(self) -> str | None:
+        if not self.steps:
+            return None
+        seconds = self.stopwatch.seconds
+        waiting = sum(seconds[stage] for stage in WAITING_STAGES)
+        working = max(sum(seconds.values()) - waiting, MIN_MEASURED_SECONDS)
+        generating = max(seconds["generating"], MIN_MEASURED_SECONDS)
+        return (
+            f"Speed: {self.steps / generating:.1f} steps a second, "
+            f"{self.generated_seconds / working:.2f}x real time ({working:.1f} s, and {waiting:.1f} s to load)"
+        )

@@ -1,24 +1,26 @@
 """Scripts with named characters: the mix, and a track for each."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ..core.errors import InputError
+from ..core.messages import Message
 from ..core.types import Audio, Request, Voice
 from ..engine.base import Engine
-from ..engine.catalog import Ability, ModelInfo
-from ..engine.validation import validate_length, validate_voice
-from ..text.names import name_key
+from ..engine.validation import validate_length
 from ..text.script import read_script
 from ..text.spoken import PAUSE, has_words
-from ..voices.inspection import inspect
 from ..voices.library import VoiceLibrary
+from .cast import FoundVoices, find_voices, library_names, require_cloning
 from .narration import Narration
 from .options import Options
 from .report import Rendering
-from .takes.casting import Role
+from .takes.segments import Speaker
 from .timeline import Timeline
+
+WriteTrack = Callable[[str, Audio], None]
 
 
 def render_script(
@@ -26,63 +28,59 @@ def render_script(
     request: Request,
     cast: Mapping[str, Voice] | None = None,
     library: VoiceLibrary | None = None,
-    write_track: Callable[[str, Audio], None] | None = None,
+    write_track: WriteTrack | None = None,
     **options: Any,
 ) -> Rendering:
-    """`request.text` is the script, and `options` are `render`'s. With `write`, the tracks go to `write_track`."""
-    cast, chosen = cast or {}, Options(**options)
+    """Speaks the script in `request.text`. `options` are those of `render`.
+
+    With the `write` option no track is kept. `write_track` then receives each character's name and audio.
+    """
+    cast = cast or {}
+    render_options = Options(**options)
     require_cloning(engine.info, "script")
     validate_length("script", request.text)
-    lines = read_script(request.text, cast, library.names() if library else ())
-    names = list(dict.fromkeys(line.name for line in lines if has_words(PAUSE.sub("", line.words))))
+    lines = read_script(request.text, cast, library_names(library))
+    spoken_lines = [line for line in lines if has_words(PAUSE.sub("", line.words))]
+    names = list(dict.fromkeys(line.name for line in spoken_lines))
     if not names:
-        raise InputError("script has no words. Type lines such as: Alice: Hello.")
-    voices, warnings = cast_voices(names, cast, library, engine.info)
-    narration = Narration(engine, replace(request, text="\n".join(line.words for line in lines)), chosen, voices)
-    narration.stats.warn(*warnings)
-    narration.stats.notes.append(f"Tracks: {', '.join(n if n in voices else f'{n} (new voice)' for n in names)}")
+        raise InputError(Message("{script} has no words. Type lines such as: Alice: Hello."))
+
+    found = find_voices(names, cast, library, engine.info)
+    all_words = "\n".join(line.words for line in lines)
+    narration = Narration(engine, replace(request, text=all_words), render_options, found.voices)
+    narration.stats.warn(*found.warnings)
+    narration.stats.speakers_line = _tracks_line(names, found)
     plan = narration.new_plan()
     for line in lines:
         plan.add(line.words, line.name)
 
-    def writer(name: str) -> Callable[[Audio], None] | None:
-        return chosen.write and (lambda audio: write_track(name, audio) if write_track else None)
-
-    tracks = {name: Timeline(engine.sample_rate, engine.channels, writer(name)) for name in names}
-
-    def on_segment(role: Role, start: float, audio: Audio) -> None:
-        tracks[str(role)].wait_until(start)
-        tracks[str(role)].add(audio)
-
-    mix = Timeline(engine.sample_rate, engine.channels, chosen.write)
-    result = narration.speak(plan, mix, on_segment, copies=1 + len(names))
+    is_streamed = render_options.write is not None
+    tracks = {name: _new_track(narration, name, is_streamed, write_track) for name in names}
+    mix = narration.new_timeline(render_options.write)
+    result = narration.speak(plan, mix, partial(_add_to_track, tracks), copies=1 + len(tracks))
     for track in tracks.values():
-        track.wait_until(mix.seconds)
+        track.pad_to(mix.seconds)
     return replace(result, tracks={name: track.audio() for name, track in tracks.items()})
 
 
-def cast_voices(
-    names: Iterable[str], cast: Mapping[str, Voice], library: VoiceLibrary | None, model: ModelInfo
-) -> tuple[dict[Role, Voice], list[str]]:
-    """The voices of those who have one, from the cast or else the library, and what is wrong with them."""
-    unused = {name_key(name): name for name in cast}
-    voices: dict[Role, Voice] = {}
-    warnings = []
-    for name in names:
-        if name_key(name) in unused:
-            voice = cast[unused.pop(name_key(name))]
-        elif library and library.path(name):
-            voice = library.load(name)
-        else:
-            continue
-        validate_voice(voice := replace(voice, name=f"The voice of {name}"))
-        voices[name], notes = inspect(voice, model)
-        warnings += notes
-    return voices, warnings + [f"{name} is in the cast, but has no line." for name in unused.values()]
+def _tracks_line(names: list[str], found: FoundVoices) -> str:
+    labels = [name if name in found.voices else f"{name} (new voice)" for name in names]
+    return f"Tracks: {', '.join(labels)}"
 
 
-def require_cloning(model: ModelInfo, what: str) -> None:
-    if not model.can(Ability.CLONE):
-        raise InputError(
-            f"{model.label} cannot clone, so it cannot keep the voices of a {what}. Choose a MOSS-TTS model."
-        )
+def _new_track(narration: Narration, name: str, is_streamed: bool, write_track: WriteTrack | None) -> Timeline:
+    if not is_streamed:
+        return narration.new_timeline()
+    if write_track is None:
+        return narration.new_timeline(_discard)
+    return narration.new_timeline(partial(write_track, name))
+
+
+def _discard(audio: Audio) -> None:
+    """Receives a track that nobody asked for."""
+
+
+def _add_to_track(tracks: Mapping[str, Timeline], speaker: Speaker, start_seconds: float, audio: Audio) -> None:
+    track = tracks[str(speaker)]
+    track.pad_to(start_seconds)
+    track.add(audio)

@@ -1,29 +1,25 @@
-"""Puts finished segments one after another, level and with their pauses."""
-
-from collections.abc import Callable, Iterable
+"""Audio and silence, put one after another."""
 
 import psutil
 import torch
 
-from ..audio import silence
-from ..audio.loudness import levelled
-from ..core.cues import Cue, clock
-from ..core.errors import GenerationError, InputError
-from ..core.types import Audio, Request
-from .report import RenderStats
-from .takes.resume import SegmentAudio
-from .takes.segments import Segment
+from ..core.cues import Cue
+from ..core.errors import InputError
+from ..core.types import Audio
+from .options import WriteAudio
 
-DEFAULT_LOUDNESS = -20.0
+BYTES_PER_SAMPLE = 4
+SPARE_COPIES = 0.5  # of the audio, for takes that run longer than expected
 
 
 class Timeline:
-    """Keeps the audio, or hands each piece to `write` and forgets it."""
+    """Keeps the pieces that are added, or hands each to `write` and forgets it."""
 
-    def __init__(self, rate: int, channels: int, write: Callable[[Audio], None] | None) -> None:
-        self.rate, self.channels = rate, channels
+    def __init__(self, rate: int, channels: int, write: WriteAudio | None = None) -> None:
+        self.rate = rate
+        self.channels = channels
         self.cues: list[Cue] = []
-        self._length = 0
+        self._length = 0  # in samples
         self._pieces: list[Audio] = []
         self._write = write or self._pieces.append
 
@@ -35,50 +31,35 @@ class Timeline:
         self._length += audio.samples.shape[1]
         self._write(audio)
 
-    def wait(self, seconds: float) -> None:
-        if length := round(seconds * self.rate):
+    def add_silence(self, seconds: float) -> None:
+        length = round(seconds * self.rate)
+        if length > 0:
+            # An expanded tensor takes no memory, however long the silence is.
             self.add(Audio(torch.zeros(1, 1).expand(self.channels, length), self.rate))
 
-    def wait_until(self, seconds: float) -> None:
-        self.wait(seconds - self.seconds)
+    def pad_to(self, seconds: float) -> None:
+        """Adds silence up to that time."""
+        self.add_silence(seconds - self.seconds)
 
     def audio(self) -> Audio:
-        """Empties the timeline as it copies, so that a long render is never held twice."""
-        samples = torch.empty(self.channels, sum(piece.samples.shape[1] for piece in self._pieces))
-        end = samples.shape[1]
+        """The kept pieces as one. Each is dropped once it is copied, so that a long render is never held twice."""
+        end = sum(piece.samples.shape[1] for piece in self._pieces)
+        samples = torch.empty(self.channels, end)
         while self._pieces:
             piece = self._pieces.pop().samples
-            samples[:, end - piece.shape[1] : end] = piece
-            end -= piece.shape[1]
+            start = end - piece.shape[1]
+            samples[:, start:end] = piece
+            end = start
         return Audio(samples, self.rate)
 
 
-def polished(finished: SegmentAudio, loudness: float | None) -> Audio:
-    """From its first sound to its last, at the target loudness."""
-    audio = silence.trimmed(finished.audio)
-    target = DEFAULT_LOUDNESS if loudness is None else loudness
-    return Audio(levelled(audio.samples, audio.rate, target), audio.rate) if audio.seconds else audio
-
-
-def report_doubt(stats: RenderStats, segment: Segment, finished: SegmentAudio, seconds: float) -> None:
-    if finished.fault:
-        words = segment.words if len(segment.words) <= 60 else f"{segment.words[:57]}..."
-        tries = f"in the best of {finished.attempts} takes" if finished.attempts > 1 else "in its only take"
-        stats.warn(f"At {clock(seconds)}, “{words}” {finished.fault}, {tries}. Reword it, or try another seed.")
-
-
-def require_sound(cues: Iterable[Cue], request: Request) -> None:
-    if not any(cue.end > cue.start for cue in cues):
-        first = "Raise max_new_tokens, try" if request.max_new_tokens < Request.max_new_tokens else "Try"
-        raise GenerationError(f"The model gave no audio. {first} another seed, or check the text and the reference.")
-
-
 def require_memory(seconds: float, rate: int, channels: int, copies: int = 1) -> None:
-    """Before hours of work whose result could not be held."""
-    needed, free = 4 * seconds * rate * channels * (copies + 0.5), psutil.virtual_memory().available
-    if needed > free:
+    """Refuses a render whose result would not fit in RAM, before hours of work go into it."""
+    needed_bytes = BYTES_PER_SAMPLE * seconds * rate * channels * (copies + SPARE_COPIES)
+    free_bytes = psutil.virtual_memory().available
+    if needed_bytes > free_bytes:
         raise InputError(
-            f"About {seconds / 3600:.1f} hours of audio need {needed / 2**30:.0f} GiB of RAM, "
-            f"and {free / 2**30:.0f} GiB are free. "
+            f"About {seconds / 3600:.1f} hours of audio need {needed_bytes / 2**30:.0f} GiB of RAM, "
+            f"and {free_bytes / 2**30:.0f} GiB are free. "
             "Render the text in parts, or with the mosstts command, which writes as it goes."
         )

@@ -5,8 +5,10 @@ import importlib.util
 import sys
 from pathlib import Path
 
+# The package is loaded by its path: adding the pack to `sys.path` would expose its `nodes` and `utils` as well.
 spec = importlib.util.spec_from_file_location("mosstts", Path(__file__).absolute().parents[1] / "__init__.py")
 assert spec is not None and spec.loader is not None
-sys.modules["mosstts"] = package = importlib.util.module_from_spec(spec)
+package = importlib.util.module_from_spec(spec)
+sys.modules["mosstts"] = package
 spec.loader.exec_module(package)
 sys.exit(importlib.import_module("mosstts.cli").main())

@@ -1,78 +1,157 @@
-"""Which voice each role has, and the request that makes a segment in it."""
+"""Which voice each speaker has, and the request that makes a segment in that voice.
+
+These requests derive from an admitted one, so no engine checks them again. They are right by construction.
+"""
 
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ...core.types import FRAMES_PER_SECOND, Request, Voice
+from ...core.messages import Message
+from ...core.types import Request, Voice
+from ...engine.adapting import recommend_model
 from ...engine.base import Engine
 from ...engine.catalog import Ability
 from ...text.names import name_key
 from ...text.split import UNSPACED_STOPS
-from .faults import step_limit
-from .segments import Segment
+from .faults import runaway_seconds
+from .segments import Segment, Speaker
 
-GOOD_REFERENCE_FRAMES = 8 * FRAMES_PER_SECOND
-AUDITIONS, CANDIDATES = 3, 12
-
-Role = str | int
+GOOD_REFERENCE_SECONDS = 8
+MAX_AUDITIONS = 3  # segments that are tried as a speaker's reference
+MAX_CANDIDATES = 12  # they are chosen from this many of the speaker's first segments
 
 
 class Casting:
-    def __init__(self, engine: Engine, base: Request, voices: Mapping[Role, Voice]) -> None:
+    def __init__(self, engine: Engine, base: Request, voices: Mapping[Speaker, Voice]) -> None:
         """`base` has the settings that all segments share, and any recording to continue."""
-        self.voices = dict(voices)
-        self._engine, self._base = engine, base
-        self._clones = engine.info.can(Ability.CLONE)
+        self.is_dialogue = base.task == "dialogue"  # a take then has tags, and every speaker's voice
+        self._engine = engine
+        self._model = engine.info
+        self._base = base
+        self._voices = dict(voices)
 
-    @property
-    def can_hold(self) -> bool:
-        return self._clones or self._engine.info.can(Ability.CONTINUE)
+    def warnings(self, segments: Sequence[Segment]) -> list[str]:
+        """Names the voices that the model will not keep in these segments."""
+        warnings = []
+        if not self._keeps_held_voice() and self._candidates(segments):
+            advice = recommend_model("dialogue" if self.is_dialogue else "speech")
+            warnings.append(f"{self._model.label} cannot hold a voice, so it may change between segments. {advice}")
+        first_voice = self._voices.get(segments[0].speaker)
+        if first_voice and self._base.prefix and not self._model.can(Ability.CLONE_AND_CONTINUE):
+            template = "{voice} was ignored at the start: {model} takes the voice of the recording that it continues."
+            warnings.append(Message(template, voice=first_voice.name, model=self._model.label))
+        return warnings
 
-    def auditions(self, segments: Sequence[Segment]) -> dict[Role, list[Segment]]:
-        """For each role that speaks in several takes and has no voice yet: the takes that may give it one."""
-        by_role: dict[Role, list[Segment]] = {}
+    def auditions(self, segments: Sequence[Segment]) -> dict[Speaker, list[Segment]]:
+        """For each speaker who needs a voice, the segments whose takes may become it, the most promising first."""
+        if not self._model.can(Ability.CLONE) and not self._model.can(Ability.CONTINUE):
+            return {}
+        enough_frames = min(GOOD_REFERENCE_SECONDS * self._model.frame_rate, self._model.segment_frames / 2)
+
+        def useful_length(segment: Segment) -> float:
+            return min(segment.frames, enough_frames)
+
+        auditions = {}
+        for speaker, candidates in self._candidates(segments).items():
+            # A heading is too short to clone from. The sort is stable, so the first segment of a good length leads.
+            ranked = sorted(candidates[:MAX_CANDIDATES], key=useful_length, reverse=True)
+            auditions[speaker] = ranked[:MAX_AUDITIONS]
+        return auditions
+
+    def hold_voice(self, speaker: Speaker, voice: Voice) -> None:
+        """Makes a take of the speaker the reference for that speaker's other segments."""
+        # With a transcript, a dialogue's reference would be continued as well as cloned.
+        self._voices[speaker] = replace(voice, transcript="") if self.is_dialogue else voice
+
+    def request(self, segment: Segment, occurrence: int, is_first: bool) -> Request:
+        """The request that a segment is stored under, and from which each of its attempts derives.
+
+        `occurrence` counts the earlier segments with the same words. `is_first` is true for the render's first segment.
+        """
+        text = segment.passages[0].text
+        request = replace(self._base, text=text, frames=segment.target_frames, seconds=None, verbatim=True)
+        if self.is_dialogue:
+            request = self._as_dialogue(request, segment)
+        else:
+            request = self._in_voice(request, self._voices.get(segment.speaker), is_first)
+        # The seed follows the words and not their position, so that an edit elsewhere does not change it.
+        seed = _derive_seed(self._base.seed, name_key(str(segment.speaker)), request.text, occurrence)
+        return replace(request, seed=seed)
+
+    def attempt(self, request: Request, segment: Segment, attempt: int) -> Request:
+        """What the engine gets for one attempt at a segment: a seed of its own, and a limit that stops a runaway."""
+        runaway_steps = self._engine.extra_steps + round(runaway_seconds(segment, attempt) * self._model.frame_rate)
+        max_new_tokens = min(request.max_new_tokens, runaway_steps)
+        request = replace(request, seed=_derive_seed(request.seed, attempt), max_new_tokens=max_new_tokens)
+        return self._without_unusable_inputs(request)
+
+    def _keeps_held_voice(self) -> bool:
+        if self._model.can(Ability.CLONE):
+            return True
+        return self._model.can(Ability.CONTINUE) and not self.is_dialogue
+
+    def _candidates(self, segments: Sequence[Segment]) -> dict[Speaker, list[Segment]]:
+        """What each speaker says, for those who speak in several segments and have no voice."""
+        if self._base.prefix is not None:
+            return {}
+        by_speaker: dict[Speaker, list[Segment]] = {}
         for segment in segments:
-            for role in dict.fromkeys(turn.role for turn in segment.turns):
-                own = tuple(turn for turn in segment.turns if turn.role == role)
-                by_role.setdefault(role, []).append(segment if own == segment.turns else Segment(own))
-        enough = min(GOOD_REFERENCE_FRAMES, self._engine.info.segment_frames / 2)
-        return {
-            # A heading is too short to clone from, so the first take of a good length goes first.
-            role: sorted(takes[:CANDIDATES], key=lambda take: -min(take.frames, enough))[:AUDITIONS]
-            for role, takes in by_role.items()
-            if role not in self.voices and len(takes) > 1 and self._base.prefix is None
-        }
+            speakers = dict.fromkeys(passage.speaker for passage in segment.passages)
+            for speaker in speakers:
+                by_speaker.setdefault(speaker, []).append(_part_of_speaker(segment, speaker))
+        return {speaker: own for speaker, own in by_speaker.items() if speaker not in self._voices and len(own) > 1}
 
-    def request(self, segment: Segment, is_first: bool) -> Request:
-        """Without a seed of its own yet. `is_first` is true for the take that follows the user's recording."""
-        base, turns = self._base, segment.turns
-        request = replace(base, text=turns[0].text, frames=segment.target, seconds=None, verbatim=True)
-        if base.task == "dialogue":
-            script = "".join(
-                f" {turn.text}" if n and turn.role == turns[n - 1].role else f"[S{turn.role}]{turn.text}"
-                for n, turn in enumerate(turns)
-            )
-            return replace(request, text=script, voices=tuple(map(self.voices.get, range(1, base.speaker_count + 1))))
-        voice = self.voices.get(turns[0].role)
-        if base.prefix is not None and (is_first or not self._clones):
+    def _as_dialogue(self, request: Request, segment: Segment) -> Request:
+        speakers = range(1, self._base.speaker_count + 1)
+        return replace(request, text=_tagged_script(segment), voices=tuple(map(self._voices.get, speakers)))
+
+    def _in_voice(self, request: Request, voice: Voice | None, is_first: bool) -> Request:
+        """The request with the speaker's voice, which the model clones if it can and otherwise continues."""
+        can_clone = self._model.can(Ability.CLONE)
+        prefix = self._base.prefix
+        if prefix is not None and (is_first or not can_clone):
             return replace(request, voices=(voice,), exact_join=not is_first)
-        voice = voice or base.prefix
-        if voice is None or self._clones:
-            return replace(request, voices=(voice and replace(voice, transcript=""),), prefix=None)
-        joint = "" if voice.transcript[-1:] in UNSPACED_STOPS else " "
-        prefix = replace(voice, transcript=voice.transcript + joint)
-        return replace(request, voices=(), prefix=prefix, exact_join=True, frames=None)
+        voice = voice or prefix
+        if voice is None:
+            return replace(request, voices=(None,))
+        if can_clone:
+            return replace(request, voices=(replace(voice, transcript=""),), prefix=None)
+        if voice.transcript[-1:] not in UNSPACED_STOPS:
+            voice = replace(voice, transcript=voice.transcript + " ")
+        return replace(request, voices=(), prefix=voice, exact_join=True, frames=None)
 
-    def seeded(self, request: Request, segment: Segment, occurrence: int) -> Request:
-        """By its words and not by its place, so that an edit elsewhere does not change it."""
-        role = name_key(str(segment.turns[0].role))
-        return replace(request, seed=_mixed(self._base.seed, role, request.text, occurrence))
+    def _without_unusable_inputs(self, request: Request) -> Request:
+        """Leaves out what the model cannot take. It stays in the segment's own request, whose key must not change."""
+        can_use_voices = self._model.can(Ability.CLONE)
+        if request.prefix is not None:
+            request = replace(request, frames=None)
+            can_use_voices = self._model.can(Ability.CLONE_AND_CONTINUE)
+        if can_use_voices:
+            return request
+        return replace(request, voices=(None,) * len(request.voices))
 
-    def attempt(self, request: Request, segment: Segment, number: int) -> Request:
-        limit = min(request.max_new_tokens, self._engine.extra_steps + step_limit(segment, number))
-        return replace(request, seed=_mixed(request.seed, number), max_new_tokens=limit)
+
+def _part_of_speaker(segment: Segment, speaker: Speaker) -> Segment:
+    """The segment itself if nobody else speaks in it, or else a new one of the speaker's passages."""
+    passages = tuple(passage for passage in segment.passages if passage.speaker == speaker)
+    if passages == segment.passages:
+        return segment
+    return Segment(passages, segment.frame_rate)
 
 
-def _mixed(*ingredients: object) -> int:
-    return int.from_bytes(hashlib.sha256("\n".join(map(str, ingredients)).encode()).digest()[:8], "little")
+def _tagged_script(segment: Segment) -> str:
+    """The segment's text, with a tag wherever the speaker changes."""
+    script = ""
+    speaker = None
+    for passage in segment.passages:
+        script += " " if passage.speaker == speaker else f"[S{passage.speaker}]"
+        script += passage.text
+        speaker = passage.speaker
+    return script
+
+
+def _derive_seed(*parts: object) -> int:
+    """A 64-bit seed that depends on every part."""
+    digest = hashlib.sha256("\n".join(map(str, parts)).encode()).digest()
+    return int.from_bytes(digest[:8], "little")

@@ -1,51 +1,81 @@
-"""One bar for a whole render, with the segment and the time left."""
+"""One progress bar for a whole render, with the segment and the time left."""
 
 import time
+from collections.abc import Sequence
 
 from ...core.types import WAITING_STAGES, OnProgress, Progress
+from .segments import Segment
 
 BAR_STEPS = 10000
+GENERATING_SHARE = 0.8  # of a segment's part of the bar. The rest is added when its take is accepted
+MIN_SECONDS_FOR_ESTIMATE = 2
 
 
 class RenderProgress:
-    """Work is counted in expected frames. A render of one segment shows the engine's own stages instead."""
+    """Turns the engine's progress into the render's. Work is counted in expected seconds of audio.
+
+    A render of one segment shows the engine's own stages instead.
+    """
 
     def __init__(self, on_progress: OnProgress) -> None:
         self._on_progress = on_progress
-        self._segments = self._finished = 0
-        self._frames = self._done = self._resumed = self._running = self._shown = self._seconds = 0.0
-        self._last = time.monotonic()
+        self._segment_count = 0
+        self._finished_count = 0
+        self._total_work = 0.0
+        self._finished_work = 0.0
+        self._resumed_work = 0.0
+        self._running_work = 0.0
+        self._shown_work = 0.0  # never goes back, not even for a retry
+        self._elapsed_seconds = 0.0  # without downloading and loading
+        self._last_report = time.monotonic()
 
-    def expect(self, segments: int, frames: float) -> None:
-        self._segments += segments
-        self._frames += frames
+    def expect(self, segments: Sequence[Segment]) -> None:
+        """Adds segments to the work ahead."""
+        self._segment_count += len(segments)
+        self._total_work += sum(segment.seconds for segment in segments)
 
-    def start(self, frames: float) -> None:
-        """The engine is about to generate this much at once."""
-        self._running = frames
+    def set_running(self, segments: Sequence[Segment]) -> None:
+        """Notes which segments the engine's reports are now about."""
+        self._running_work = sum(segment.seconds for segment in segments)
 
-    def finish(self, frames: float, resumed: bool) -> None:
-        self._finished += 1
-        self._done += frames
-        self._resumed += frames * resumed
+    def finish(self, segment: Segment, was_resumed: bool) -> None:
+        self._finished_count += 1
+        self._finished_work += segment.seconds
+        if was_resumed:
+            self._resumed_work += segment.seconds
         self(Progress("speaking", 1, 1))
 
     def __call__(self, progress: Progress) -> None:
-        now, is_waiting = time.monotonic(), progress.stage in WAITING_STAGES
-        self._seconds, self._last = self._seconds + (0 if is_waiting else now - self._last), now
-        if is_waiting or self._segments <= 1:
+        self._count_time(progress)
+        if progress.stage in WAITING_STAGES or self._segment_count <= 1:
             self._on_progress(progress)
             return
-        under_way = self._running * progress.done / max(progress.total, 1) if progress.stage == "generating" else 0
-        self._shown = min(self._frames, max(self._shown, self._done + 0.8 * under_way))
-        note = f"segment {min(self._finished + 1, self._segments)} of {self._segments}"
-        if (made := self._shown - self._resumed) > 0 and self._seconds > 2:
-            note += f", {_roughly(self._seconds * (self._frames - self._shown) / made)} left"
-        self._on_progress(Progress("speaking", round(BAR_STEPS * self._shown / self._frames), BAR_STEPS, note=note))
+        work = self._finished_work
+        if progress.stage == "generating":
+            work += GENERATING_SHARE * self._running_work * progress.done / max(progress.total, 1)
+        self._shown_work = min(self._total_work, max(self._shown_work, work))
+        done = round(BAR_STEPS * self._shown_work / self._total_work)
+        self._on_progress(Progress("speaking", done, BAR_STEPS, note=self._note()))
+
+    def _count_time(self, progress: Progress) -> None:
+        now = time.monotonic()
+        if progress.stage not in WAITING_STAGES:
+            self._elapsed_seconds += now - self._last_report
+        self._last_report = now
+
+    def _note(self) -> str:
+        position = f"segment {min(self._finished_count + 1, self._segment_count)} of {self._segment_count}"
+        generated_work = self._shown_work - self._resumed_work
+        if generated_work <= 0 or self._elapsed_seconds <= MIN_SECONDS_FOR_ESTIMATE:
+            return position
+        seconds_left = self._elapsed_seconds * (self._total_work - self._shown_work) / generated_work
+        return f"{position}, {_rough_duration(seconds_left)} left"
 
 
-def _roughly(seconds: float) -> str:
-    minutes = round(seconds / 60)
+def _rough_duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
-    return f"{minutes} min" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    if hours:
+        return f"{hours} h {minutes} min"
+    return f"{minutes} min"

@@ -1,144 +1,173 @@
-"""Gets a good take of every segment: holds the voices, retries, and keeps what is finished."""
+"""Gets a good take of every segment: holds the voices, retries bad takes, and stores what is finished."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter, deque
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import islice
 
-from ...audio import silence
-from ...core.types import Request, Take, Voice
+from ...core.errors import GenerationError
+from ...core.types import Audio, Heard, Request, Take, Voice
 from ...engine.base import Engine
 from ..options import Options
 from ..report import RenderStats
-from .casting import Casting, Role
-from .faults import CUT_OFF, Fault, judge
+from .auditions import Auditions
+from .casting import Casting
+from .faults import Fault, find_fault
 from .progress import RenderProgress
-from .resume import ResumeStore, SegmentAudio
-from .segments import Segment
+from .resume import ResumeStore, read_capacity_bytes
+from .segment_audio import SegmentAudio
+from .segments import Segment, Speaker
+from .slot import Slot
 
-ATTEMPTS = 3
-
-
-@dataclass(eq=False)
-class Slot:
-    segment: Segment
-    request: Request
-    best: tuple[Fault, Take] | None = None
-    steps: int = 0
-    finished: SegmentAudio | None = None
+MAX_ATTEMPTS = 3
+# The engine gets this many batches of requests in one call, so that a waiting request can take a finished row's place.
+# More would idle less at the end of a call, but hold more finished takes in memory behind one that needs a retry.
+BATCHES_PER_CALL = 4
 
 
 class TakeRecorder:
-    def __init__(self, engine: Engine, base: Request, voices: Mapping[Role, Voice], options: Options) -> None:
-        self._engine, self._listener = engine, options.listener
-        self._base = base = replace(base, sampling=base.sampling or engine.info.sampling)
-        self._casting = Casting(engine, base, voices)
-        self._on_progress = options.on_progress
-        self._overall = RenderProgress(options.on_progress)
-        self._attempts = 1 if base.sampling and base.sampling.temperature == 0 else ATTEMPTS
-        self._resume_folder = options.resume
+    def __init__(self, engine: Engine, base: Request, voices: Mapping[Speaker, Voice], options: Options) -> None:
+        """`base` is the admitted request, whose settings all segments share."""
+        sampling = base.sampling or engine.info.sampling
+        self._engine = engine
+        self._options = options
+        self._max_new_tokens = base.max_new_tokens
+        # Greedy decoding would only repeat a bad take.
+        self._max_attempts = 1 if sampling.temperature == 0 else MAX_ATTEMPTS
+        self._casting = Casting(engine, replace(base, sampling=sampling), voices)
+        self._progress = RenderProgress(options.on_progress)
         self._store: ResumeStore | None = None
-        self.stats = RenderStats(self._overall)
-        if self._listener is not None:
+        self.stats = RenderStats(self._progress)
+        if options.listener is not None:
             self.stats.notes.append("The listener checked the words of every take.")
 
-    def record(self, segments: Sequence[Segment]) -> Iterator[tuple[Segment, SegmentAudio]]:
-        """In order, a few batches at a time, so that memory does not grow with the text."""
-        self.stats.announce_warnings(self._on_progress)
-        if self._resume_folder is not None and len(segments) > 1:
-            maker = f"{self._engine.fingerprint} {self._listener.fingerprint if self._listener else ''}"
-            self._store = ResumeStore(self._resume_folder, maker)
-        self._overall.expect(len(segments), sum(segment.frames for segment in segments))
-        auditioned, seen = self._hold_voices(segments), Counter[str]()
-        window = 2 * self._engine.batch_size
-        for start in range(0, len(segments), window):
-            slots = []
-            for number, segment in enumerate(segments[start : start + window], start):
-                made = auditioned.get(id(segment))
-                slots.append(made or self._slot(segment, seen[segment.words], is_first=not number))
-                seen[segment.words] += 1
-            self._fill([slot for slot in slots if slot.finished is None])
-            yield from ((slot.segment, slot.finished) for slot in slots if slot.finished)
-        if self._store is not None and self._store.failure:
+    def record(self, segments: Sequence[Segment]) -> Generator[SegmentAudio, None, None]:
+        """Yields the best take of each segment, in order, as soon as it and those before it are done.
+
+        This is the first use of the model, so the request must have passed every check by now.
+        """
+        self.stats.warn(*self._casting.warnings(segments))
+        self.stats.announce_warnings(self._options.on_progress)
+        self._progress.expect(segments)
+        if len(segments) > 1:
+            self._store = self._open_store()
+        auditioned = Auditions(segments, self._casting, self._progress).run(self._record_auditions)
+
+        upcoming = self._slots(segments, auditioned)
+        queue: deque[Slot] = deque()  # the slots that were started and not yet yielded, in the text's order
+        while self._top_up(queue, upcoming):
+            yield from self._pop_finished(queue)
+            with closing(self._attempt(queue)) as attempts:
+                for _ in attempts:
+                    yield from self._pop_finished(queue)
+
+    def _open_store(self) -> ResumeStore | None:
+        if self._options.resume is None:
+            return None
+        # The capacity is read first, so that a bad setting is refused before the fingerprint downloads the model.
+        capacity_bytes = read_capacity_bytes()
+        listener = self._options.listener
+        listener_fingerprint = listener.fingerprint if listener else ""
+        return ResumeStore(self._options.resume, f"{self._engine.fingerprint} {listener_fingerprint}", capacity_bytes)
+
+    def _record_auditions(self, segments: list[Segment]) -> list[Slot]:
+        slots = [self._new_slot(segment, occurrence=0, is_first=False) for segment in segments]
+        while _unfilled(slots):
+            list(self._attempt(slots))
+        return slots
+
+    def _slots(self, segments: Sequence[Segment], auditioned: Mapping[Segment, Slot]) -> Iterator[Slot]:
+        """A slot for each segment. They are made on demand, so that memory does not grow with the text."""
+        occurrences: Counter[str] = Counter()
+        for index, segment in enumerate(segments):
+            if segment in auditioned:
+                yield auditioned[segment]
+            else:
+                yield self._new_slot(segment, occurrences[segment.words], is_first=index == 0)
+            occurrences[segment.words] += 1
+
+    def _new_slot(self, segment: Segment, occurrence: int, is_first: bool) -> Slot:
+        """The segment's slot, already filled if an earlier run stored its take."""
+        slot = Slot(segment, self._casting.request(segment, occurrence, is_first), self._max_attempts)
+        if self._store is not None:
+            slot.result = self._store.get(slot.request)
+        if slot.result is not None:
+            self._count(segment, slot.result, was_resumed=True)
+        return slot
+
+    def _top_up(self, queue: deque[Slot], upcoming: Iterator[Slot]) -> bool:
+        """Adds slots behind those that wait for a retry, enough for one call. Returns whether any work is left."""
+        room = BATCHES_PER_CALL * self._engine.batch_size - len(_unfilled(queue))
+        queue.extend(islice(upcoming, max(room, 0)))
+        return bool(queue)
+
+    def _pop_finished(self, queue: deque[Slot]) -> Iterator[SegmentAudio]:
+        while queue and queue[0].result is not None:
+            result = queue[0].result
+            queue.popleft()
+            yield result
+            # What the caller did with the take is no part of the model's speed.
+            self.stats.stopwatch.lap("speaking")
+
+    def _attempt(self, slots: Sequence[Slot]) -> Generator[None, None, None]:
+        """Makes one attempt at each unfilled slot, in one call of the engine. Yields after each take that arrives."""
+        running = dict(enumerate(_unfilled(slots)))
+        if not running:
+            return
+        requests = [self._casting.attempt(slot.request, slot.segment, slot.attempts) for slot in running.values()]
+        self._note_running(running)
+        with closing(_as_generator(self._engine.takes(requests, self.stats.stopwatch))) as takes:
+            for index, take in takes:
+                slot = running.pop(index)
+                self._note_running(running)
+                slot.add_attempt(take, self._find_fault(slot, take))
+                if slot.result is not None:
+                    self._save(slot.request, slot.result)
+                    self._count(slot.segment, slot.result, was_resumed=False)
+                yield
+        if running:
+            raise GenerationError(f"The engine left {len(running)} of {len(requests)} requests without a take.")
+
+    def _note_running(self, running: Mapping[int, Slot]) -> None:
+        batch = islice(running.values(), self._engine.batch_size)
+        self._progress.set_running([slot.segment for slot in batch])
+
+    def _find_fault(self, slot: Slot, take: Take) -> Fault | None:
+        listener = self._options.listener
+        if listener is None:
+            return find_fault(take, self._max_new_tokens, slot.segment)
+
+        def hear(audio: Audio) -> Heard:
+            return listener.hear(audio, slot.request.language, self.stats.stopwatch)
+
+        return find_fault(take, self._max_new_tokens, slot.segment, hear)
+
+    def _save(self, request: Request, result: SegmentAudio) -> None:
+        if self._store is None:
+            return
+        self._store.put(request, result)
+        if self._store.failure is not None:
             self.stats.warn(self._store.failure)
 
-    def _hold_voices(self, segments: Sequence[Segment]) -> dict[int, Slot]:
-        """Gives a voice to each role that needs one. Returns the takes that this made, by their segments' ids."""
-        waiting, in_text = self._casting.auditions(segments), {id(segment) for segment in segments}
-        if waiting and not self._casting.can_hold:
-            self.stats.warn(f"{self._engine.info.label} cannot hold a voice, so it may change between segments.")
-            return {}
-        made, tried = {}, dict[Role, list[Slot]]()
-        while waiting:
-            # In a dialogue each speaker hears those before, and so gets another voice.
-            roles = list(waiting)[: 1 if self._base.task == "dialogue" else None]
-            slots = {role: self._slot(waiting[role].pop(0), 0, False) for role in roles}
-            extra = [slot.segment for slot in slots.values() if id(slot.segment) not in in_text]
-            self._overall.expect(len(extra), sum(segment.frames for segment in extra))
-            self._fill(list(slots.values()))
-            for role, slot in slots.items():
-                tried.setdefault(role, []).append(slot)
-                if slot.finished and slot.finished.fault and waiting[role]:
-                    continue
-                del waiting[role]
-                if (chosen := _best_audition(tried[role])) and chosen.finished:
-                    made[id(chosen.segment)] = chosen
-                    words = "" if self._base.task == "dialogue" else chosen.request.text
-                    self._casting.voices[role] = Voice(chosen.finished.audio, words, "The held voice")
-                others = [
-                    other.segment for other in tried[role] if other is not chosen and id(other.segment) in in_text
-                ]
-                self._overall.expect(len(others), sum(segment.frames for segment in others))
-        return {key: slot for key, slot in made.items() if key in in_text}
-
-    def _slot(self, segment: Segment, occurrence: int, is_first: bool) -> Slot:
-        return Slot(segment, self._casting.seeded(self._casting.request(segment, is_first), segment, occurrence))
-
-    def _fill(self, slots: list[Slot]) -> None:
-        for slot in slots:
-            if self._store is not None and (stored := self._store.get(self._store.key(slot.request))):
-                self._finish(slot, stored, resumed=True)
-        for attempt in range(self._attempts):
-            if not (slots := [slot for slot in slots if slot.finished is None]):
-                return
-            self._overall.start(sum(slot.segment.frames for slot in slots[: self._engine.batch_size]))
-            requests = [self._casting.attempt(slot.request, slot.segment, attempt) for slot in slots]
-            for number, take in self._engine.takes(requests, self.stats.stopwatch):
-                self._consider(slots[number], take, attempt)
-
-    def _consider(self, slot: Slot, take: Take, attempt: int) -> None:
-        fault = judge(take, slot.segment, slot.request.language, self._listener, self.stats.stopwatch)
-        if fault.text == CUT_OFF and take.steps >= self._base.max_new_tokens:
-            fault = fault._replace(text=f"{CUT_OFF} by max_new_tokens ({self._base.max_new_tokens})")
-        slot.steps += take.steps
-        if slot.best is None or fault.weight < slot.best[0].weight:
-            slot.best = fault, take
-        if fault.text and attempt + 1 < self._attempts:
-            return
-        (fault, take), slot.best = slot.best, None
-        spans = silence.sounds(take.audio)
-        # A little room stays on both sides, in case the take becomes a reference.
-        audio = (
-            silence.excerpt(take.audio, spans[0][0] - 0.1, spans[-1][1] + 0.3) if spans else silence.trimmed(take.audio)
-        )
-        facts = {"attempts": attempt + 1, "steps": slot.steps, "settings": take.settings, "warnings": take.warnings}
-        finished = SegmentAudio.of(audio, fault=fault.text, **facts)
-        if self._store is not None:
-            self._store.put(self._store.key(slot.request), finished)
-        self._finish(slot, finished, resumed=False)
-
-    def _finish(self, slot: Slot, finished: SegmentAudio, resumed: bool) -> None:
-        slot.finished, stats = finished, self.stats
-        stats.settings = finished.settings
-        stats.segments += 1
-        stats.resumed += resumed
-        stats.retries += 0 if resumed else finished.attempts - 1
-        stats.steps += 0 if resumed else finished.steps
-        stats.made_seconds += 0 if resumed else finished.levels.shape[1] / finished.rate
-        stats.warn(*finished.warnings)
-        self._overall.finish(slot.segment.frames, resumed)
+    def _count(self, segment: Segment, result: SegmentAudio, was_resumed: bool) -> None:
+        """Adds a finished segment to the report and to the progress bar."""
+        self.stats.takes += 1
+        self.stats.settings = result.settings
+        self.stats.warn(*result.warnings)
+        if was_resumed:
+            self.stats.resumed_takes += 1
+        else:
+            self.stats.retries += result.attempts - 1
+            self.stats.steps += result.steps
+            self.stats.generated_seconds += result.seconds
+        self._progress.finish(segment, was_resumed)
 
 
-def _best_audition(slots: list[Slot]) -> Slot | None:
-    """A good take, or else the first that has any sound."""
-    audible = [slot for slot in slots if slot.finished and slot.finished.audio.seconds > 0.2]
-    return min(audible, key=lambda slot: bool(slot.finished and slot.finished.fault), default=None)
+def _unfilled(slots: Sequence[Slot]) -> list[Slot]:
+    return [slot for slot in slots if slot.result is None]
+
+
+def _as_generator(takes: Iterator[tuple[int, Take]]) -> Generator[tuple[int, Take], None, None]:
+    """Lets any iterator be closed. Closing reaches an engine's own generator, which then frees its batch."""
+    yield from takes

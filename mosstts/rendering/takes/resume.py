@@ -1,6 +1,4 @@
-"""Finished segments on disk, so that a render which was stopped redoes only what is missing."""
-
-from __future__ import annotations
+"""Keeps finished segments on disk, so that a render which was stopped makes only what is missing."""
 
 import contextlib
 import hashlib
@@ -8,132 +6,131 @@ import json
 import os
 import re
 import time
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-import safetensors.torch
-import torch
-from torch import Tensor
-
 from ...core.errors import InputError
-from ...core.storage import replacing, safetensors_metadata
+from ...core.storage import replacing
 from ...core.types import DEFAULT_REQUEST, Audio, Request, Sampling, Voice
+from . import segment_file
+from .segment_audio import SegmentAudio
 
-VERSION = 1
 SUFFIX = ".segment"
-DEFAULT_GB = 8.0
-ABANDONED_SECONDS = 3600
-FULL_SCALE = 32767
+OWN_FILE_NAME = re.compile(r"[0-9a-f]{32,64}\.(segment|part)")  # no other file in the folder is ever deleted
+DEFAULT_CAPACITY_GB = 8.0
+PRUNED_SHARE = 1 / 20  # of the capacity is freed at a time, so that the folder is seldom listed
+ABANDONED_SECONDS = 3600  # a partial file of this age belongs to a render that was killed
 
 
-@dataclass(frozen=True, eq=False)
-class SegmentAudio:
-    """A segment's best take. It is rounded to 16 bits at once, so that a resumed render gives the same samples."""
-
-    levels: Tensor  # [channels, samples], int16
-    peak: float
-    rate: int
-    fault: str
-    attempts: int
-    steps: int
-    settings: str
-    warnings: tuple[str, ...]
-
-    @classmethod
-    def of(cls, audio: Audio, **facts: Any) -> SegmentAudio:
-        peak = float(audio.samples.abs().max()) if audio.seconds else 0.0
-        return cls((audio.samples * (FULL_SCALE / (peak or 1))).round().to(torch.int16), peak, audio.rate, **facts)
+class _StoredFile(NamedTuple):
+    last_used: float
+    size: int
+    path: Path
 
     @property
-    def audio(self) -> Audio:
-        return Audio(self.levels.float() * (self.peak / FULL_SCALE), self.rate)
+    def is_abandoned(self) -> bool:
+        return self.path.suffix != SUFFIX and self.last_used < time.time() - ABANDONED_SECONDS
 
 
 class ResumeStore:
-    """The segments that were used longest ago make room for new ones. No failure here stops a render."""
+    """A folder of takes, each under a hash of all that shaped it. The least recently used make room for new ones.
 
-    def __init__(self, folder: Path, maker: str) -> None:
-        """`maker` describes the engine and the listener."""
-        self.folder = folder
+    No failure of the disk stops a render: it is noted in `failure`.
+    """
+
+    def __init__(self, folder: Path, fingerprint: str, capacity_bytes: float) -> None:
+        """`fingerprint` describes the engine and the listener."""
         self.failure: str | None = None
-        self._maker, self._is_full = maker, False
-        self._capacity = _capacity()
-        self._room = 0.0
-        self._in_use: set[str] = set()  # dropping these would make a long book start again from nothing
-        self._digests: WeakKeyDictionary[Audio, str] = WeakKeyDictionary()
+        self._folder = folder
+        self._fingerprint = fingerprint
+        self._capacity_bytes = capacity_bytes
+        self._free_bytes = 0.0  # unknown until the first `put` lists the folder
+        self._is_full = False
+        self._keys_in_use: set[str] = set()  # never pruned, or a long book would start again from nothing
+        self._audio_digests: WeakKeyDictionary[Audio, str] = WeakKeyDictionary()
 
     def key(self, request: Request) -> str:
-        """Fields at their defaults are left out, so that a later release may add some and keep the keys."""
+        """The request's hash. Fields at their defaults are left out, so that a new field keeps the old keys."""
         given = {name: value for name, value in vars(request).items() if value != getattr(DEFAULT_REQUEST, name)}
-        described = json.dumps([VERSION, self._maker, given], sort_keys=True, default=self._describe)
-        return hashlib.sha256(described.encode()).hexdigest()
+        text = json.dumps([segment_file.VERSION, self._fingerprint, given], sort_keys=True, default=self._as_json)
+        return hashlib.sha256(text.encode()).hexdigest()
 
-    def get(self, key: str) -> SegmentAudio | None:
-        path = self.folder / f"{key}{SUFFIX}"
+    def get(self, request: Request) -> SegmentAudio | None:
+        """The stored take of the request, if there is an undamaged one."""
+        key = self.key(request)
         try:
-            data = path.read_bytes()
-            metadata, levels = safetensors_metadata(data), safetensors.torch.load(data)["levels"]
-            if metadata["version"] != str(VERSION) or metadata["sha256"] != _checksum(key, metadata["facts"], levels):
-                return None
-            facts = json.loads(metadata["facts"])
-        except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError):
+            take = segment_file.decode(key, self._path(key).read_bytes())
+        except OSError:
             return None
-        self._in_use.add(key)
-        with contextlib.suppress(OSError):
-            path.touch()
-        return SegmentAudio(levels, **{**facts, "warnings": tuple(facts["warnings"])})
+        if take is not None:
+            self._keys_in_use.add(key)
+            with contextlib.suppress(OSError):
+                self._path(key).touch()
+        return take
 
-    def put(self, key: str, finished: SegmentAudio) -> None:
-        levels = finished.levels.contiguous()
-        facts = json.dumps({field.name: getattr(finished, field.name) for field in fields(SegmentAudio)[1:]})
-        metadata = {"version": str(VERSION), "facts": facts, "sha256": _checksum(key, facts, levels)}
-        data = safetensors.torch.save({"levels": levels}, metadata)
-        if len(data) > self._capacity or self._is_full:
+    def put(self, request: Request, take: SegmentAudio) -> None:
+        key = self.key(request)
+        data = segment_file.encode(key, take)
+        if self._is_full or len(data) > self._capacity_bytes:
             return
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            if len(data) > self._room:
-                self._prune(len(data))
-            if len(data) > self._room:
-                self._is_full = True
-                self.failure = "This render outgrew MOSSTTS_RESUME_GB, so only its first part could be resumed."
-                return
-            with replacing(self.folder / f"{key}{SUFFIX}") as file:
-                file.write(data)
-            self._room -= len(data)
-            self._in_use.add(key)
+            self._write(key, data)
         except OSError as error:
-            self.failure = f"{self.folder} cannot be written ({error.strerror}), so this render could not be resumed."
+            self.failure = f"{self._folder} cannot be written ({error.strerror}), so this render could not be resumed."
 
-    def _prune(self, needed: int) -> None:
-        """Frees a twentieth of the capacity at a time, so that the folder is seldom listed."""
-        ours = (path for path in self.folder.iterdir() if re.fullmatch(r"[0-9a-f]{32,64}\.(segment|part)", path.name))
-        entries = sorted((stat.st_mtime, stat.st_size, path) for path in ours for stat in [path.stat()])
-        self._room = self._capacity - sum(size for _, size, _ in entries)
-        wanted = max(needed, self._capacity / 20) if self._room < needed else 0
-        for changed, size, path in entries:
-            is_spare = self._room < wanted and path.stem not in self._in_use
-            if is_spare or (path.suffix != SUFFIX and changed < time.time() - ABANDONED_SECONDS):
-                path.unlink(missing_ok=True)
-                self._room += size
+    def _path(self, key: str) -> Path:
+        return self._folder / f"{key}{SUFFIX}"
 
-    def _describe(self, value: Voice | Sampling) -> Any:
+    def _write(self, key: str, data: bytes) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        if len(data) > self._free_bytes:
+            self._prune(len(data))
+        if len(data) > self._free_bytes:
+            self._is_full = True
+            self.failure = "This render outgrew MOSSTTS_RESUME_GB, so only its first part could be resumed."
+            return
+        with replacing(self._path(key)) as file:
+            file.write(data)
+        self._free_bytes -= len(data)
+        self._keys_in_use.add(key)
+
+    def _prune(self, needed_bytes: int) -> None:
+        """Measures the folder and deletes abandoned files. If room is short, the oldest takes go too."""
+        files = self._files_by_age()
+        self._free_bytes = self._capacity_bytes - sum(file.size for file in files)
+        wanted_bytes = 0.0
+        if self._free_bytes < needed_bytes:
+            wanted_bytes = max(needed_bytes, PRUNED_SHARE * self._capacity_bytes)
+        for file in files:
+            must_make_room = self._free_bytes < wanted_bytes and file.path.stem not in self._keys_in_use
+            if must_make_room or file.is_abandoned:
+                file.path.unlink(missing_ok=True)
+                self._free_bytes += file.size
+
+    def _files_by_age(self) -> list[_StoredFile]:
+        files = []
+        for path in self._folder.iterdir():
+            if OWN_FILE_NAME.fullmatch(path.name):
+                stat = path.stat()
+                files.append(_StoredFile(stat.st_mtime, stat.st_size, path))
+        return sorted(files)
+
+    def _as_json(self, value: Voice | Sampling) -> Any:
+        """What stands in a key for a value that JSON cannot hold."""
         if isinstance(value, Sampling):
             return {name: float(number) for name, number in asdict(value).items()}
-        if value.audio not in self._digests:
-            self._digests[value.audio] = hashlib.sha256(value.audio.samples.float().numpy().tobytes()).hexdigest()
-        return [self._digests[value.audio], len(value.audio.samples), value.audio.rate, value.transcript]
+        audio = value.audio
+        if audio not in self._audio_digests:
+            self._audio_digests[audio] = hashlib.sha256(audio.samples.float().numpy().tobytes()).hexdigest()
+        return [self._audio_digests[audio], len(audio.samples), audio.rate, value.transcript]
 
 
-def _capacity() -> float:
-    typed = os.environ.get("MOSSTTS_RESUME_GB") or str(DEFAULT_GB)
+def read_capacity_bytes() -> float:
+    """How much the resume folder may hold."""
+    typed = os.environ.get("MOSSTTS_RESUME_GB") or str(DEFAULT_CAPACITY_GB)
     try:
         return float(typed) * 1e9
     except ValueError:
         raise InputError(f"MOSSTTS_RESUME_GB is {typed!r}. Set it to a number; 0 keeps nothing.") from None
-
-
-def _checksum(key: str, facts: str, levels: Tensor) -> str:
-    return hashlib.sha256(f"{key} {list(levels.shape)} {facts}".encode() + levels.numpy().tobytes()).hexdigest()

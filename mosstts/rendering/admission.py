@@ -1,0 +1,97 @@
+"""Admits a whole request once, before it is cut into segments, and mends what people type and record."""
+
+import re
+from dataclasses import replace
+
+from ..core.messages import Message
+from ..core.types import Request, Voice
+from ..documents.subtitles import spoken_text
+from ..engine.adapting import AdmittedRequest, adapt_request
+from ..engine.catalog import Ability, ModelInfo
+from ..engine.validation import TEXT_INPUTS, validate_length, validate_voice
+from ..text.dialogue import tidy_tags
+from ..text.split import UNSPACED
+from ..text.spoken import PAUSE, Pronunciations
+from ..voices.inspection import fits_transcript, inspect
+
+
+def admit_for_segments(
+    request: Request, model: ModelInfo, pronunciations: Pronunciations
+) -> tuple[AdmittedRequest, list[str]]:
+    """The request as the model can take it, with mended references, and its warnings.
+
+    The text stays in the user's words, with its pause marks, because the subtitles are made from it.
+    """
+    validate_length(TEXT_INPUTS[request.task], request.text)
+    text = spoken_text(request.text)
+    if request.task == "dialogue":
+        text = tidy_tags(text, numbers_too=request.normalize)
+    request, prefix_warnings = _mend_prefix(replace(request, text=text), model)
+
+    # The checks see the text as the model will read it.
+    as_read = replace(request, text=pronunciations.apply(PAUSE.sub(" ", text)))
+    admitted, warnings = adapt_request(as_read, model, speaks_by_turns(request, model))
+    voices, voice_warnings = _mend_voices(admitted.voices, model)
+    return replace(admitted, text=text, voices=voices), warnings + prefix_warnings + voice_warnings
+
+
+def admit_whole(request: Request, model: ModelInfo) -> tuple[AdmittedRequest, list[str]]:
+    """Admits a single take or a sound. What is wrong with its recordings is reported, but not mended."""
+    admitted, warnings = adapt_request(request, model)
+    for voice in filter(None, (*admitted.voices, admitted.prefix)):
+        _, voice_warnings = inspect(voice, model, mend=False)
+        warnings += voice_warnings
+    return admitted, warnings
+
+
+def speaks_by_turns(request: Request, model: ModelInfo) -> bool:
+    """Whether each turn of a dialogue is cloned alone. A model that was not made for dialogue reads tags aloud."""
+    return request.task == "dialogue" and "dialogue" not in model.tasks and model.can(Ability.CLONE)
+
+
+def _mend_voices(voices: tuple[Voice | None, ...], model: ModelInfo) -> tuple[tuple[Voice | None, ...], list[str]]:
+    mended: list[Voice | None] = []
+    warnings: list[str] = []
+    for voice in voices:
+        if voice is not None:
+            voice, voice_warnings = inspect(voice, model)
+            warnings += voice_warnings
+        mended.append(voice)
+    return tuple(mended), warnings
+
+
+def _mend_prefix(request: Request, model: ModelInfo) -> tuple[Request, list[str]]:
+    """Readies the recording that is continued, or has it cloned instead if its transcript is wrong."""
+    prefix = request.prefix
+    if prefix is None or not model.can(Ability.CONTINUE):
+        return request, []
+    validate_voice(prefix)
+    problem = _transcript_problem(prefix, model)
+    if problem and model.can(Ability.CLONE):
+        template = (
+            "{prefix_text} {problem} {prefix_audio}, so nothing was continued and the voice was cloned. Type its words."
+        )
+        return _clone_instead(request, prefix), [Message(template, problem=problem)]
+
+    _, warnings = inspect(prefix, model, mend=False)
+    # The model reads the transcript and the text as one, so they need a space in the scripts that have spaces.
+    transcript = prefix.transcript.rstrip()
+    characters_at_join = transcript[-1:] + request.text.lstrip()[:1]
+    if not re.search(f"[{UNSPACED}]", characters_at_join):
+        transcript += " "
+    return replace(request, prefix=replace(prefix, transcript=transcript)), warnings
+
+
+def _transcript_problem(prefix: Voice, model: ModelInfo) -> str | None:
+    if not prefix.transcript.strip():
+        return "is empty for"
+    if not fits_transcript(prefix, model):
+        return f"does not fit the {prefix.audio.seconds:.1f} s of"
+    return None
+
+
+def _clone_instead(request: Request, prefix: Voice) -> Request:
+    """The request without its prefix, which becomes the reference unless there is one already."""
+    if any(request.voices):
+        return replace(request, prefix=None)
+    return replace(request, prefix=None, voices=(replace(prefix, transcript=""),))

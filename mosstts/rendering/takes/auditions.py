@@ -1,0 +1,70 @@
+"""Gives a voice to each speaker who has none, by making one of that speaker's own takes the reference."""
+
+from collections.abc import Callable, Sequence
+
+from ...audio.signal import is_silent
+from ...core.types import Voice
+from .casting import Casting
+from .progress import RenderProgress
+from .segments import Segment, Speaker
+from .slot import Slot
+
+MIN_REFERENCE_SECONDS = 0.2
+
+# Records the segments together, and gives their filled slots.
+Record = Callable[[list[Segment]], list[Slot]]
+
+
+class Auditions:
+    """Tries each speaker's candidate segments, one a round, until one of them gives a good take."""
+
+    def __init__(self, segments: Sequence[Segment], casting: Casting, progress: RenderProgress) -> None:
+        self._casting = casting
+        self._progress = progress
+        self._in_text = set(segments)  # other candidates are one speaker's part of a dialogue segment
+        self._waiting = casting.auditions(segments)
+        self._tried: dict[Speaker, list[Slot]] = {}
+        self._chosen: dict[Segment, Slot] = {}
+
+    def run(self, record: Record) -> dict[Segment, Slot]:
+        """Holds the voices. Returns the takes that became references, whose segments need no other take."""
+        while self._waiting:
+            speakers = list(self._waiting)
+            if self._casting.is_dialogue:
+                # One speaker at a time: the model then hears the voices so far, and makes the next one different.
+                speakers = speakers[:1]
+            segments = [self._waiting[speaker].pop(0) for speaker in speakers]
+            self._progress.expect([segment for segment in segments if segment not in self._in_text])
+            for speaker, slot in zip(speakers, record(segments), strict=True):
+                self._tried.setdefault(speaker, []).append(slot)
+                if not _has_fault(slot) or not self._waiting[speaker]:
+                    self._choose_voice(speaker)
+        return self._chosen
+
+    def _choose_voice(self, speaker: Speaker) -> None:
+        """Takes the good audition, or else the first that has any sound."""
+        del self._waiting[speaker]
+        tried = self._tried.pop(speaker)
+        for slot in sorted(tried, key=_has_fault):
+            voice = _as_voice(slot)
+            if voice is not None:
+                self._casting.hold_voice(speaker, voice)
+                self._chosen[slot.segment] = slot
+                tried.remove(slot)
+                break
+        # The segments that were passed over are made again, in the held voice.
+        self._progress.expect([slot.segment for slot in tried if slot.segment in self._in_text])
+
+
+def _has_fault(slot: Slot) -> bool:
+    return slot.result is None or bool(slot.result.fault)
+
+
+def _as_voice(slot: Slot) -> Voice | None:
+    """The slot's take as a reference, if it has enough sound to be one."""
+    if slot.result is None or slot.result.seconds <= MIN_REFERENCE_SECONDS:
+        return None
+    audio = slot.result.audio
+    if is_silent(audio.samples):
+        return None
+    return Voice(audio, slot.request.text, "The held voice")

@@ -1,0 +1,156 @@
+"""Cuts a text into segments that suit the model, and chooses the pauses between them.
+
+A plan's lengths are in seconds. Two things are weighed in frames instead: where a text is cut, and how a duration is
+shared. Both often meet exact ties, which a division by the frame rate would break the other way, and both are part of
+the keys of stored takes.
+"""
+
+import re
+from dataclasses import replace
+
+from ...core.types import MAX_TOKENS, Request, to_request_frames
+from ...engine.base import Engine
+from ...text import dialogue, split
+from ...text.spoken import Pronunciations, around_pauses, has_words, spoken
+from .segments import NARRATOR, Passage, Segment, Speaker
+
+# Seconds of silence after a segment, by where the text was cut.
+WORD_PAUSE = 0.06
+CLAUSE_PAUSE = 0.2
+SENTENCE_PAUSE = 0.35
+LINE_PAUSE = 0.45
+PARAGRAPH_PAUSE = 0.7
+SCENE_PAUSE = 1.5
+CLOSING_PAUSE = 0.1
+
+PACE_RANGE = (0.5, 1.5)  # the durations that the makers allow, as multiples of the text's own
+MIN_SEGMENT_FRAMES = 10  # a low max_new_tokens cuts a text no finer than this
+STEP_HEADROOM = 1.6  # a segment fits into max_new_tokens even if its take runs this much longer than expected
+BLANK_LINE_AT_END = re.compile(r"\n\s*\n\s*$")
+
+
+class Plan:
+    """The segments of a text, in order."""
+
+    def __init__(self, engine: Engine, request: Request, pronunciations: Pronunciations) -> None:
+        self.segments: list[Segment] = []
+        self.opening_pause = 0.0  # seconds of silence before the first segment
+        self._model = engine.info
+        self._pronunciations = pronunciations
+        self._as_dialogue = request.task == "dialogue" and request.normalize
+        affordable_frames = (request.max_new_tokens - engine.extra_steps) / STEP_HEADROOM
+        self._max_frames = max(MIN_SEGMENT_FRAMES, min(engine.info.segment_frames, affordable_frames))
+
+    @property
+    def seconds(self) -> float:
+        """How long the text should take, with its pauses."""
+        return self.opening_pause + sum(segment.seconds + segment.pause for segment in self.segments)
+
+    def expected_seconds(self, words: str) -> float:
+        """How long some of the user's words should take."""
+        return self._expected_frames(words) / self._model.frame_rate
+
+    def pause_after(self, segment: Segment) -> float:
+        """The seconds of silence to put after a segment. The last gets little, unless the user asked for more."""
+        if segment is self.segments[-1] and not segment.has_marked_pause:
+            return CLOSING_PAUSE
+        return segment.pause
+
+    def add(self, text: str, speaker: Speaker = NARRATOR) -> None:
+        """Adds a text. No segment spans two paragraphs, so editing one leaves the others' segments as they were."""
+        for stretch, marked_seconds in around_pauses(text):
+            for paragraph in split.paragraphs(stretch):
+                self._add_paragraph(paragraph, speaker)
+            if marked_seconds is not None:
+                self._add_marked_pause(marked_seconds)
+
+    def add_dialogue(self, script: str, merge_turns: bool) -> None:
+        """Adds a script with [S1] tags. With `merge_turns`, neighbouring turns share a take, so that they flow."""
+        for speaker, words in dialogue.numbered_turns(script):
+            self.add(words, speaker)
+        if merge_turns:
+            self._merge_segments()
+
+    def aim_at_total(self, request_frames: int) -> None:
+        """Gives each segment a duration target, so that the whole lasts as long as `Request.frames` says."""
+        self._share_duration(request_frames - to_request_frames(self.opening_pause))
+
+    def aim_at_cue(self, seconds: float) -> None:
+        """Gives each segment a duration target, so that the speech fills a cue as far as `PACE_RANGE` allows."""
+        natural_frames = to_request_frames(self.seconds - self.segments[-1].pause)
+        min_frames = PACE_RANGE[0] * natural_frames
+        max_frames = PACE_RANGE[1] * natural_frames
+        self._share_duration(max(min_frames, min(to_request_frames(seconds), max_frames)))
+
+    def _share_duration(self, request_frames: float) -> None:
+        """Shares what the pauses leave of the duration among the segments, in proportion to their texts."""
+        pauses = [segment.pause for segment in self.segments]
+        if not self.segments[-1].has_marked_pause:
+            pauses.pop()
+        speech_frames = request_frames - to_request_frames(sum(pauses))
+        pace = speech_frames / sum(segment.frames for segment in self.segments)
+        for index, segment in enumerate(self.segments):
+            target_frames = min(MAX_TOKENS, max(1, round(segment.frames * pace)))
+            self.segments[index] = replace(segment, target_frames=target_frames)
+
+    def _spoken(self, words: str) -> str:
+        return spoken(words, self._pronunciations, self._as_dialogue)
+
+    def _expected_frames(self, words: str) -> float:
+        return self._model.expected_frames(self._spoken(words))
+
+    def _add_paragraph(self, paragraph: str, speaker: Speaker) -> None:
+        for words in split.split(paragraph, self._expected_frames, self._max_frames):
+            text = self._spoken(words)
+            frames = self._model.expected_frames(text)
+            if has_words(text) and frames:
+                passage = Passage(speaker, words, text, frames)
+                self.segments.append(Segment((passage,), self._model.frame_rate, _pause_after_words(words)))
+        self._lengthen_pause(_pause_after_paragraph(paragraph))
+
+    def _lengthen_pause(self, seconds: float) -> None:
+        """Makes the last pause at least this long, unless the user chose its length."""
+        if not self.segments or self.segments[-1].has_marked_pause:
+            return
+        last = self.segments[-1]
+        self.segments[-1] = replace(last, pause=max(seconds, last.pause))
+
+    def _add_marked_pause(self, seconds: float) -> None:
+        """A marked pause replaces the one that the punctuation gave, and adds to a marked one before it."""
+        if not self.segments:
+            self.opening_pause += seconds
+            return
+        last = self.segments[-1]
+        if last.has_marked_pause:
+            seconds += last.pause
+        self.segments[-1] = replace(last, pause=seconds, has_marked_pause=True)
+
+    def _merge_segments(self) -> None:
+        merged = self.segments[:1]
+        for segment in self.segments[1:]:
+            if self._can_merge(merged[-1], segment):
+                merged[-1] = replace(segment, passages=merged[-1].passages + segment.passages)
+            else:
+                merged.append(segment)
+        self.segments = merged
+
+    def _can_merge(self, first: Segment, second: Segment) -> bool:
+        if first.has_marked_pause or first.pause >= SCENE_PAUSE:
+            return False
+        return first.frames + second.frames <= self._max_frames
+
+
+def _pause_after_words(words: str) -> float:
+    if split.ends_sentence(words):
+        return SENTENCE_PAUSE
+    # The pattern of a clause's end needs a word after the mark.
+    if split.CLAUSE_END.match(words.rstrip()[-1:] + " x"):
+        return CLAUSE_PAUSE
+    return WORD_PAUSE
+
+
+def _pause_after_paragraph(paragraph: str) -> float:
+    if not BLANK_LINE_AT_END.search(paragraph):
+        return LINE_PAUSE
+    is_scene_break = paragraph.strip() and not has_words(paragraph)  # such as * * *
+    return SCENE_PAUSE if is_scene_break else PARAGRAPH_PAUSE

@@ -1,0 +1,37 @@
+"""A segment's attempts, while the recorder looks for a good take of it."""
+
+from dataclasses import dataclass
+
+from ...core.types import Request, Take
+from .faults import Fault
+from .segment_audio import SegmentAudio
+from .segments import Segment
+
+
+@dataclass(eq=False)
+class Slot:
+    """The place for one segment's take. It is filled once a take is good, or the attempts have run out."""
+
+    segment: Segment
+    request: Request
+    max_attempts: int
+    attempts: int = 0
+    result: SegmentAudio | None = None
+    _steps: int = 0
+    _best_bad_take: tuple[Take, Fault] | None = None
+
+    def add_attempt(self, take: Take, fault: Fault | None) -> None:
+        self.attempts += 1
+        self._steps += take.steps
+        if fault is None:
+            self._fill(take, "")
+            return
+        if self._best_bad_take is None or fault.severity < self._best_bad_take[1].severity:
+            self._best_bad_take = (take, fault)
+        if self.attempts == self.max_attempts:
+            best_take, best_fault = self._best_bad_take
+            self._fill(best_take, best_fault.description)
+
+    def _fill(self, take: Take, fault: str) -> None:
+        self.result = SegmentAudio.from_take(take, fault, self.attempts, self._steps)
+        self._best_bad_take = None
