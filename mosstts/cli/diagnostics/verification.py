@@ -1,4 +1,4 @@
-"""Checks of a model on the user's machine: its words, and its agreement with the checkpoint's own code."""
+"""The checks of `mosstts verify`: whether a model says the right words, and agrees with its checkpoint's own code."""
 
 import math
 from collections.abc import Iterator
@@ -9,11 +9,13 @@ import torch
 from torch import Tensor
 
 from ...audio.signal import is_silent
-from ...core.types import Audio, Listener, OnProgress, Request, Sampling, Voice
+from ...core.types import Audio, Listener, OnProgress, Request, Sampling, Take, Voice
+from ...decode.job import Job
 from ...decode.sampling import Sampler
 from ...engine.base import Engine
 from ...engine.catalog import Ability
 from ...listening.matching import char_error_rate
+from ...models.moss.engine import MossEngine
 from ...runtime.device import computing
 from .comparison import require_code, run_checkpoint_code
 
@@ -22,96 +24,166 @@ SENTENCES = (
     "Could you tell me why the kitchen smells of oranges?",
     "Thank you for calling. Your parcel should reach you by Thursday evening.",
 )
+# For a model that knows only a few words, such as Demo.
 SIMPLE_SENTENCES = ("Hello world, this is a test.", "Good morning, how are you today?", "Please stop, thank you.")
-LONGEST_TAKE = 300
-# In float32 the two differ by rounding alone. Narrower precisions get a bound that only a wrong model breaks.
-EXACT_LOGITS_DB, ROUGH_LOGITS_DB, AUDIO_DB = 60.0, 10.0, 35.0
+MAX_TAKE_STEPS = 300
+SOUND_SECONDS = 3.0
+COMPARED_FRAMES = 50
+
+# Bounds on the signal-to-noise ratio between the checkpoint's code and ours. In float32 the logits differ by rounding
+# alone. Lower precisions get a bound that only a wrong model breaks.
+MIN_FLOAT32_LOGITS_DB = 60.0
+MIN_LOW_PRECISION_LOGITS_DB = 10.0
+MIN_AUDIO_DB = 35.0
 
 
 class Finding(NamedTuple):
+    """The result of one check."""
+
     passed: bool
     text: str
-    audio: Audio | None = None
+    audio: Audio | None = None  # the take that was judged
 
 
 @dataclass(frozen=True)
-class Noting(Sampler):
-    seen: list[Tensor] = field(default_factory=list)
+class RecordingSampler(Sampler):
+    """A sampler that keeps the logits that it draws from."""
+
+    logits: list[Tensor] = field(default_factory=list)
 
     def draw(self, logits: Tensor, uniforms: Tensor, repeated: Tensor | None = None) -> Tensor:
-        self.seen.append(logits[0].float().cpu())
+        self.logits.append(logits[0].float().cpu())
         return super().draw(logits, uniforms, repeated)
 
 
 def findings(
     engine: Engine, listener: Listener | None, python: str | None, on_progress: OnProgress
 ) -> Iterator[Finding]:
-    """`python` is the user's consent to run the checkpoint's code, and where."""
+    """Run the checks one after another. A model for sound effects has no `listener`.
+
+    `python` is the interpreter for the checkpoint's own code. It is None unless the user consented to running that.
+    """
     sentences = SIMPLE_SENTENCES if engine.info.vocabulary else SENTENCES
     if listener is None:
-        (take,) = engine.generate([_request(engine, "Rain on a tin roof.")], on_progress)
-        is_audible = take.ending != "empty" and not is_silent(take.audio.samples)
-        yield Finding(is_audible, f"A sound of {take.audio.seconds:.1f} s. Only your ears can judge it.", take.audio)
+        yield _check_sound(engine, on_progress)
     else:
-        takes = engine.generate([_request(engine, sentence) for sentence in sentences], on_progress)
-        for sentence, take in zip(sentences, takes, strict=True):
-            yield _scored("Speech", sentence, take.audio, listener, on_progress)
-        if engine.info.can(Ability.CLONE) and not (takes[0].ending == "empty" or is_silent(takes[0].audio.samples)):
-            cloning = replace(_request(engine, sentences[-1]), voices=(Voice(takes[0].audio),))
-            audio = engine.generate([cloning], on_progress)[0].audio
-            yield _scored("A clone of the first take", sentences[-1], audio, listener, on_progress)
+        yield from _check_speech(engine, sentences, listener, on_progress)
     if python:
-        yield from compared(engine, _request(engine, sentences[0]), python, on_progress)
-
-
-def compared(engine: Engine, request: Request, python: str, on_progress: OnProgress) -> Iterator[Finding]:
-    engine = require_code(engine)
-    with computing():
-        request, _ = engine.prepare(replace(request, sampling=Sampling(0, 1, 1)))
-        job = engine.family.job(request, engine.encode)
-        network = engine.load(engine.main_module, on_progress)
-        state = network.idle_state(1, len(job.prompt) + 1, job.channels)
-        network.prefill(state, 0, job)
-        sampler = Noting(**vars(state.audio_sampler), seen=[])
-        network.step(replace(state, audio_sampler=sampler), len(job.prompt) + 1)
-        shape = (50, engine.family.codebooks)
-        codes = torch.randint(engine.family.codebook_size, shape, generator=torch.Generator().manual_seed(0))
-        audio = engine.load(engine.codec.decoder, on_progress).decode(codes, on_progress)
-    del network, state
-    for part in (engine.main_module, engine.codec.encoder, engine.codec.decoder):
-        part.evict(keep_in_ram=False)
-    is_exact = engine.placement.storage == "float32"
-    answer = run_checkpoint_code(
-        engine, python, replace(job, max_steps=1), codes, "float32" if is_exact else "bfloat16"
-    )
-    # In a depth model one other choice changes all that follows, so only float32 is held to every codebook.
-    logits = torch.cat(sampler.seen)[: None if is_exact else 1]
-    theirs = answer["logits"][: len(logits), : logits.shape[1]]
-    agreement, bound = _agreement(logits, theirs), EXACT_LOGITS_DB if is_exact else ROUGH_LOGITS_DB
-    difference = float((logits - theirs).abs().max())
-    yield Finding(
-        agreement >= bound, f"Logits agree to {agreement:.0f} dB (at least {bound:.0f}); largest gap {difference:.2g}."
-    )
-    agreement = _agreement(audio, answer["audio"])
-    yield Finding(agreement >= AUDIO_DB, f"Decoded audio agrees to {agreement:.0f} dB (at least {AUDIO_DB:.0f}).")
+        yield from _compare_with_code(require_code(engine), _request(engine, sentences[0]), python, on_progress)
 
 
 def _request(engine: Engine, text: str) -> Request:
+    """A request for the model's main task."""
     task = engine.info.tasks[0]
-    request = Request(f"[S1] {text}" if task == "dialogue" else text, task, speaker_count=1)
+    request = Request(text, task, speaker_count=1)
     if task == "sound":
-        return replace(request, seconds=3.0)
-    return replace(request, instruction="A clear female voice." * (task == "design"), max_new_tokens=LONGEST_TAKE)
+        return replace(request, seconds=SOUND_SECONDS)
+    if task == "dialogue":
+        request = replace(request, text=f"[S1] {text}")
+    elif task == "design":
+        request = replace(request, instruction="A clear female voice.")
+    return replace(request, max_new_tokens=MAX_TAKE_STEPS)
 
 
-def _scored(what: str, meant: str, audio: Audio, listener: Listener, on_progress: OnProgress) -> Finding:
+def _check_sound(engine: Engine, on_progress: OnProgress) -> Finding:
+    (take,) = engine.generate([_request(engine, "Rain on a tin roof.")], on_progress)
+    return Finding(
+        _is_audible(take), f"A sound of {take.audio.seconds:.1f} s. Only your ears can judge it.", take.audio
+    )
+
+
+def _check_speech(
+    engine: Engine, sentences: tuple[str, ...], listener: Listener, on_progress: OnProgress
+) -> Iterator[Finding]:
+    """Speak each sentence, and then the last one again in the voice of the first take."""
+    requests = [_request(engine, sentence) for sentence in sentences]
+    takes = engine.generate(requests, on_progress)
+    for sentence, take in zip(sentences, takes, strict=True):
+        yield _check_words("Speech", sentence, take.audio, listener, on_progress)
+
+    if engine.info.can(Ability.CLONE) and _is_audible(takes[0]):
+        (clone,) = engine.generate([replace(requests[-1], voices=(Voice(takes[0].audio),))], on_progress)
+        yield _check_words("A clone of the first take", sentences[-1], clone.audio, listener, on_progress)
+
+
+def _check_words(label: str, sentence: str, audio: Audio, listener: Listener, on_progress: OnProgress) -> Finding:
     heard = listener.hear(audio, "English", on_progress).text if audio.seconds else ""
-    share = char_error_rate(meant, heard, "en")
-    verdict = f"{share:.0%} of the letters differ from “{meant}”" if share else "which is right"
-    return Finding(not share, f"{what}, {audio.seconds:.1f} s. Whisper heard “{heard}”, {verdict}.", audio)
+    error_rate = char_error_rate(sentence, heard, "en")  # 0 for the slips that a listener makes anyway
+    passed = error_rate == 0
+    verdict = "which is right" if passed else f"{error_rate:.0%} of the letters differ from “{sentence}”"
+    return Finding(passed, f"{label}, {audio.seconds:.1f} s. Whisper heard “{heard}”, {verdict}.", audio)
 
 
-def _agreement(ours: Tensor, theirs: Tensor) -> float:
-    if ours.shape != theirs.shape:
-        return -math.inf
-    return 20 * math.log10(max(float(theirs.norm()), 1e-30) / max(float((ours - theirs).norm()), 1e-30))
+def _is_audible(take: Take) -> bool:
+    return take.ending != "empty" and not is_silent(take.audio.samples)
+
+
+def _compare_with_code(engine: MossEngine, request: Request, python: str, on_progress: OnProgress) -> Iterator[Finding]:
+    """Compare the logits of the request's first step, and the audio of some random codes."""
+    family = engine.family
+    generator = torch.Generator().manual_seed(0)
+    codes = torch.randint(family.codebook_size, (COMPARED_FRAMES, family.codebooks), generator=generator)
+    greedy = Sampling(temperature=0, top_p=1, top_k=1)
+    with computing():
+        request, _ = engine.prepare(replace(request, sampling=greedy))
+        job = family.job(request, engine.encode)
+        logits = first_step_logits(engine, job, on_progress)
+        audio = engine.load(engine.codec.decoder, on_progress).decode(codes, on_progress)
+
+    # The other process needs the memory for its own copy of the model.
+    for module in (engine.main_module, engine.codec.encoder, engine.codec.decoder):
+        module.evict(keep_in_ram=False)
+    is_float32 = engine.placement.storage == "float32"
+    dtype = "float32" if is_float32 else "bfloat16"
+    answer = run_checkpoint_code(engine, python, replace(job, max_steps=1), codes, dtype)
+    yield _check_logits(logits, answer["logits"], is_float32)
+    yield _check_audio(audio, answer["audio"])
+
+
+def first_step_logits(engine: MossEngine, job: Job, on_progress: OnProgress) -> Tensor:
+    """The logits from which the job's first codes are drawn, [codebooks, codes]."""
+    network = engine.load(engine.main_module, on_progress)
+    positions = len(job.prompt) + 1
+    state = network.idle_state(1, positions, job.channels)
+    network.prefill(state, 0, job)
+    sampler = RecordingSampler(**vars(state.audio_sampler))
+    network.step(replace(state, audio_sampler=sampler), positions)
+    return torch.cat(sampler.logits)
+
+
+def _check_logits(ours: Tensor, theirs: Tensor, is_float32: bool) -> Finding:
+    bound = MIN_FLOAT32_LOGITS_DB
+    if not is_float32:
+        bound = MIN_LOW_PRECISION_LOGITS_DB
+        # In a depth model each codebook's logits depend on the codes before it. Rounding may change one of those,
+        # so only the first codebook can be compared.
+        ours = ours[:1]
+    # Their heads may also score the padding code, which we never draw.
+    theirs = theirs[: len(ours), : ours.shape[1]]
+    if theirs.shape != ours.shape:
+        return _other_shapes("logits", ours, theirs)
+    agreement = _agreement_db(ours, theirs)
+    gap = float((ours - theirs).abs().max())
+    return Finding(
+        agreement >= bound, f"Logits agree to {agreement:.0f} dB (at least {bound:.0f}); largest gap {gap:.2g}."
+    )
+
+
+def _check_audio(ours: Tensor, theirs: Tensor) -> Finding:
+    if theirs.shape != ours.shape:
+        return _other_shapes("samples", ours, theirs)
+    agreement = _agreement_db(ours, theirs)
+    return Finding(
+        agreement >= MIN_AUDIO_DB, f"Decoded audio agrees to {agreement:.0f} dB (at least {MIN_AUDIO_DB:.0f})."
+    )
+
+
+def _other_shapes(what: str, ours: Tensor, theirs: Tensor) -> Finding:
+    return Finding(False, f"Our {what} have the shape {list(ours.shape)}, and the checkpoint's {list(theirs.shape)}.")
+
+
+def _agreement_db(ours: Tensor, theirs: Tensor) -> float:
+    """The signal-to-noise ratio, with our difference from theirs as the noise. NaN or infinity fails every bound."""
+    signal = max(float(theirs.norm()), 1e-30)
+    noise = max(float((ours - theirs).norm()), 1e-30)
+    return 20 * (math.log10(signal) - math.log10(noise))
