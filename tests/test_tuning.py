@@ -255,3 +255,24 @@ def test_a_finished_folder_that_cannot_be_renamed_is_kept_and_named(tmp_path):
         (folder / "quantization.json").write_text("{}")
         folder_with(output, "written-meanwhile")
     assert [path.name for path in folder.iterdir()] == ["quantization.json"]
+
+
+def test_the_takes_cover_the_models_tasks_and_the_second_half_clone_the_first(demo, monkeypatch):
+    built = []
+    build = demo.family.job
+
+    def spy(request, encode):
+        built.append((request, encode))
+        return build(request, encode)
+
+    monkeypatch.setattr(demo.family, "job", spy)
+    inputs = takes.backbone_inputs(demo, 2 * len(demo.info.tasks), ignore_progress)
+    requests = [request for request, _ in built]
+    assert [request.task for request in requests] == 2 * list(demo.info.tasks)
+    assert [bool(request.voices) for request in requests] == [False] * len(demo.info.tasks) + [True] * len(
+        demo.info.tasks
+    )
+    assert len({request.seed for request in requests}) == len(inputs) == len(requests)
+    # An input holds the generated steps too, and not only the prompt.
+    prompt_lengths = [len(build(request, encode).prompt) for request, encode in built]
+    assert sum(map(len, inputs)) > sum(prompt_lengths) + 5 * len(inputs)

@@ -1,19 +1,19 @@
-"""The material for calibrating: takes that the model generates itself, as its backbone reads them."""
+"""The calibration data: takes that the model generates itself, as the vectors that its backbone is given."""
 
 import random
 from dataclasses import replace
-from itertools import cycle
 
 import torch
 from torch import Tensor
 
-from ..core.types import Audio, OnProgress, Request, Voice
+from ..core.types import Audio, OnProgress, Request, Task, Voice
 from ..decode.job import Generated, Job
 from ..engine.catalog import Ability, ModelInfo
 from ..models.moss.engine import MossEngine
 from ..runtime.device import computing
 
-LONGEST_TAKE = 240
+MAX_TAKE_STEPS = 240
+WORDS_IN_A_SENTENCE = 6  # for a model that knows only a few words, such as Demo
 SENTENCES = (
     "The ferry left at a quarter past six, and nobody on the pier waved.",
     "Could you tell me why the kitchen smells of burnt oranges?",
@@ -55,43 +55,65 @@ SOUNDS = (
 
 
 def backbone_inputs(engine: MossEngine, count: int, on_progress: OnProgress) -> list[Tensor]:
-    """[positions, width] for each of `count` takes. Where the model clones, half of them clone the others."""
-    family, requests = engine.family, _requests(engine.info, count)
-    fresh = (count + 1) // 2 if engine.info.can(Ability.CLONE) else count
-    results = _generate(engine, [family.job(request, _no_audio) for request in requests[:fresh]], on_progress)
-    # The codes of a finished take stand in for this recording, so the codec never loads.
-    placeholder = Voice(Audio(torch.ones(1, 1), engine.sample_rate))
-    clones = []
-    for request, result in zip(requests[fresh:], results, strict=False):
-        codes, _ = family.codes(*result)
-        clones.append(family.job(replace(request, voices=(placeholder,)), lambda _, codes=codes: codes))  # type: ignore[misc]
-    results += _generate(engine, clones, on_progress)
+    """Generate `count` takes, and embed each with its prompt as [positions, width] on the CPU.
+
+    If the model can clone, the second half of the takes clone the first, so that references are in the data too.
+    """
+    requests = _requests(engine.info, count)
+    plain_count = (count + 1) // 2 if engine.info.can(Ability.CLONE) else count
+    plain_jobs = [engine.family.job(request, _no_reference) for request in requests[:plain_count]]
+    takes = _generate(engine, plain_jobs, on_progress)
+
+    cloning_jobs = []
+    for request, (job, generated) in zip(requests[plain_count:], takes, strict=False):
+        codes, _ = engine.family.codes(job, generated)
+        cloning_jobs.append(_cloning_job(engine, request, codes))
+    takes += _generate(engine, cloning_jobs, on_progress)
+
     with computing():
         embedding = engine.load(engine.main_module, on_progress).embedding
-        return [embedding.of_prompt(torch.cat([job.prompt, made.tokens])).cpu() for job, made in results]
+        return [embedding.of_prompt(torch.cat([job.prompt, generated.tokens])).cpu() for job, generated in takes]
 
 
 def _generate(engine: MossEngine, jobs: list[Job], on_progress: OnProgress) -> list[tuple[Job, Generated]]:
-    return list(engine.run(jobs, lambda _: None, on_progress))
+    """Run the jobs, and return their results in the jobs' order, which is not the order in which they end."""
+    results = dict(engine.run(jobs, lambda warning: None, on_progress))
+    return [(job, results[job]) for job in jobs]
 
 
-def _no_audio(samples: Tensor) -> Tensor:
-    raise AssertionError("a fresh take has no recording")
+def _cloning_job(engine: MossEngine, request: Request, codes: Tensor) -> Job:
+    """The request with `codes` as its reference. The voice's audio is only a placeholder, so the codec never loads."""
+    placeholder = Voice(Audio(torch.ones(1, 1), engine.sample_rate))
+    return engine.family.job(replace(request, voices=(placeholder,)), lambda samples: codes)
+
+
+def _no_reference(samples: Tensor) -> Tensor:
+    raise AssertionError("a request without a voice has nothing to encode")
 
 
 def _requests(model: ModelInfo, count: int) -> list[Request]:
-    chance, requests = random.Random(0), []
-
-    def sentence() -> str:
-        return " ".join(chance.sample(sorted(model.vocabulary), 6)) if model.vocabulary else chance.choice(SENTENCES)
-
-    for seed, task in zip(range(count), cycle(model.tasks)):
-        request = Request(f"{sentence()} {sentence()}", task, seed=seed, max_new_tokens=LONGEST_TAKE)
-        if task == "design":
-            request = replace(request, instruction=chance.choice(VOICES))
-        elif task == "sound":
-            request = replace(request, text=chance.choice(SOUNDS), seconds=chance.randint(2, 10))
-        elif task == "dialogue":
-            request = replace(request, text=f"[S1] {sentence()} [S2] {sentence()}")
-        requests.append(request)
+    """Requests for each of the model's tasks in turn. They are the same in every run."""
+    rng = random.Random(0)
+    requests = []
+    for index in range(count):
+        task = model.tasks[index % len(model.tasks)]
+        requests.append(_request(model, task, index, rng))
     return requests
+
+
+def _request(model: ModelInfo, task: Task, seed: int, rng: random.Random) -> Request:
+    text = f"{_sentence(model, rng)} {_sentence(model, rng)}"
+    request = Request(text, task, seed=seed, max_new_tokens=MAX_TAKE_STEPS)
+    if task == "design":
+        return replace(request, instruction=rng.choice(VOICES))
+    if task == "sound":
+        return replace(request, text=rng.choice(SOUNDS), seconds=rng.randint(2, 10))
+    if task == "dialogue":
+        return replace(request, text=f"[S1] {_sentence(model, rng)} [S2] {_sentence(model, rng)}")
+    return request
+
+
+def _sentence(model: ModelInfo, rng: random.Random) -> str:
+    if model.vocabulary:
+        return " ".join(rng.sample(sorted(model.vocabulary), WORDS_IN_A_SENTENCE))
+    return rng.choice(SENTENCES)
