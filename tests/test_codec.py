@@ -139,3 +139,13 @@ def test_a_codec_whose_stages_do_not_fit_is_refused_when_the_model_loads(change,
 def test_the_official_codecs_pass_the_checks(name):
     spec = CodecSpec.read(Config.read(real_checkpoints() / name / "config.json"))
     assert spec.sample_rate / spec.hop == 12.5
+
+
+@pytest.mark.parametrize(("seconds", "floored", "rounded"), [(0.98, 12, 12), (1.02, 12, 13)])
+def test_the_codecs_window_is_floored_and_a_stages_own_is_rounded(seconds, floored, rounded):
+    config = Config.read(MODELS / "codec-v1" / "config.json")
+    config.values["causal_transformer_context_duration"] = seconds
+    config.values["decoder_kwargs"][0]["context_duration"] = seconds
+    spec = CodecSpec.read(config)
+    # Both stages are next to the quantiser, where 12.5 steps make a second.
+    assert (spec.encoder[-1].window_steps, spec.decoder[0].window_steps) == (floored, rounded)

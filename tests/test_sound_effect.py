@@ -82,3 +82,10 @@ def test_values_that_are_not_finite_are_an_error(part, cause):
         next(getattr(engine, part).load(ignore_progress).buffers()).fill_(torch.nan)
     with pytest.raises(GenerationError, match=cause):
         engine.generate([RAIN])
+
+
+def test_a_denoising_step_can_be_cancelled_after_every_block(engine):
+    seen = []
+    engine.generate([replace(RAIN, steps=2)], seen.append)
+    steps_done = [progress.done for progress in seen if progress.stage == "generating"]
+    assert steps_done == [0] * engine.spec.layers + [1] * (engine.spec.layers + 1) + [2]

@@ -119,10 +119,12 @@ def calibrated(tmp_path_factory):
     folder = tmp_path_factory.mktemp("calibrated") / "out"
     inputs = takes.backbone_inputs(engine, 4, ignore_progress)
     hessians = []
+    model_in_memory = []
     quantize = gptq.quantize
 
     def spy(weight, hessian, on_block):
         hessians.append(hessian.clone())
+        model_in_memory.append(engine.main_module.resident)
         return quantize(weight, hessian, on_block)
 
     with pytest.MonkeyPatch.context() as patch:
@@ -139,7 +141,13 @@ def calibrated(tmp_path_factory):
             stem = name.removesuffix(".pairs")
             matrices[stem] = Int4(tensors[name], tensors[f"{stem}.scales"], tensors[f"{stem}.middles"])
     return SimpleNamespace(
-        engine=engine, folder=folder, inputs=inputs, hessians=hessians, tensors=tensors, matrices=matrices
+        engine=engine,
+        folder=folder,
+        inputs=inputs,
+        hessians=hessians,
+        model_in_memory=model_in_memory,
+        tensors=tensors,
+        matrices=matrices,
     )
 
 
@@ -157,6 +165,10 @@ def test_every_stored_matrix_beats_rounding_on_the_inputs_of_its_layer(calibrate
             differences = [m.dense(torch.float32) - weight for m in (stored, rounded_on_grid_of(stored, weight))]
             stored_error, rounding_error = (float((d @ hessian * d).sum().sqrt()) for d in differences)
             assert stored_error < 0.8 * rounding_error, name
+
+
+def test_the_model_leaves_memory_before_gptq_runs(calibrated):
+    assert set(calibrated.model_in_memory) == {False}
 
 
 def test_the_other_tensors_are_copied_unchanged_in_bounded_shards(calibrated):

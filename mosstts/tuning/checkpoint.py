@@ -80,6 +80,7 @@ def _require_space(engine: MossEngine, folder: Path) -> None:
 def _write(engine: MossEngine, folder: Path, takes: int, device: torch.device, on_progress: OnProgress) -> None:
     inputs = backbone_inputs(engine, takes, on_progress)
     # Calibration reads each block from the files, and needs the memory that the model had.
+    engine.scheduler.release()
     engine.main_module.evict(keep_in_ram=False)
     _write_shards(_shards(engine, inputs, device, on_progress), folder)
     for name in COPIED_FILES:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ...audio.signal import is_silent
-from ...core.types import Audio, Listener, OnProgress, Request, Sampling, Take, Voice
+from ...core.types import Audio, Listener, OnProgress, Progress, Request, Sampling, Take, Voice
 from ...decode.job import Job
 from ...decode.sampling import Sampler
 from ...engine.base import Engine
@@ -131,6 +131,7 @@ def _compare_with_code(engine: MossEngine, request: Request, python: str, on_pro
         audio = engine.load(engine.codec.decoder, on_progress).decode(codes, on_progress)
 
     # The other process needs the memory for its own copy of the model.
+    engine.scheduler.release()
     for module in (engine.main_module, engine.codec.encoder, engine.codec.decoder):
         module.evict(keep_in_ram=False)
     is_float32 = engine.placement.storage == "float32"
@@ -145,7 +146,7 @@ def first_step_logits(engine: MossEngine, job: Job, on_progress: OnProgress) -> 
     network = engine.load(engine.main_module, on_progress)
     positions = len(job.prompt) + 1
     state = network.idle_state(1, positions, job.channels)
-    network.prefill(state, 0, job)
+    network.prefill(state, 0, job, on_layer=lambda read: on_progress(Progress("reading", read, len(job.prompt))))
     sampler = RecordingSampler(**vars(state.audio_sampler))
     network.step(replace(state, audio_sampler=sampler), positions)
     return torch.cat(sampler.logits)
