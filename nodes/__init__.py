@@ -6,27 +6,30 @@ from .generate import MossTTSGenerate
 from .listener import MossTTSListener
 from .load_text import MossTTSLoadText
 from .model_loader import MossTTSModelLoader
+from .registry import NODE_CLASS_MAPPINGS, NODE_DISPLAY_NAME_MAPPINGS, register
 from .remote import MossTTSRemote
 from .script import MossTTSCast, MossTTSScript
 from .sound_effect import MossTTSSoundEffect
 from .voice_design import MossTTSVoiceDesign
 from .voices import MossTTSLoadVoice, MossTTSSaveVoice, MossTTSVoice
 
-TITLES = {
-    MossTTSModelLoader: "MOSS-TTS Model Loader",
-    MossTTSGenerate: "MOSS-TTS Generate",
-    MossTTSVoiceDesign: "MOSS-TTS Voice Design",
-    MossTTSSoundEffect: "MOSS-TTS Sound Effect",
-    MossTTSDialogue: "MOSS-TTS Dialogue",
-    MossTTSVoice: "MOSS-TTS Voice",
-    MossTTSSaveVoice: "MOSS-TTS Save Voice",
-    MossTTSLoadVoice: "MOSS-TTS Load Voice",
-    MossTTSCast: "MOSS-TTS Cast",
-    MossTTSScript: "MOSS-TTS Script",
-    MossTTSDub: "MOSS-TTS Dub",
-    MossTTSLoadText: "MOSS-TTS Load Text",
-    MossTTSListener: "MOSS-TTS Listener",
-    MossTTSRemote: "MOSS-TTS Remote",
-}
-NODE_CLASS_MAPPINGS = {node.__name__: node for node in TITLES}
-NODE_DISPLAY_NAME_MAPPINGS = {node.__name__: title for node, title in TITLES.items()}
+__all__ = ["NODE_CLASS_MAPPINGS", "NODE_DISPLAY_NAME_MAPPINGS"]
+
+register(MossTTSModelLoader, "Model Loader", ["load speech model", "text to speech model", "加载语音模型"])
+register(
+    MossTTSGenerate,
+    "Generate",
+    ["text to speech", "speak", "voice clone", "voice cloning", "audiobook", "文本转语音", "语音合成", "声音克隆"],
+)
+register(MossTTSVoiceDesign, "Voice Design", ["describe a voice", "speech from a description", "音色设计"])
+register(MossTTSSoundEffect, "Sound Effect", ["text to sound", "sfx", "foley", "ambience", "音效"])
+register(MossTTSDialogue, "Dialogue", ["conversation", "podcast", "multi-speaker speech", "对话", "播客"])
+register(MossTTSVoice, "Voice", ["voice clone", "reference recording", "克隆音色", "参考音频"])
+register(MossTTSSaveVoice, "Save Voice", ["voice library", "保存音色"])
+register(MossTTSLoadVoice, "Load Voice", ["voice library", "saved voice", "加载音色"])
+register(MossTTSCast, "Cast", ["character", "speaker", "角色"])
+register(MossTTSScript, "Script", ["audio drama", "podcast", "multi-speaker speech", "剧本", "广播剧"])
+register(MossTTSDub, "Dub", ["subtitles to speech", "srt", "voice-over", "配音", "字幕"])
+register(MossTTSLoadText, "Load Text", ["book", "epub", "subtitles", "srt", "电子书", "加载文本"])
+register(MossTTSListener, "Listener", ["whisper", "speech recognition", "语音识别"])
+register(MossTTSRemote, "Remote", ["speech server", "sglang", "vllm", "远程服务器"])

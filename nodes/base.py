@@ -1,4 +1,4 @@
-"""What the generating nodes have in common. Each adds its inputs and turns them into a request."""
+"""What the generating nodes have in common. Each subclass declares its inputs and turns them into a request."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from .. import mosstts
 from ..mosstts import InputError, Request, Sampling
 from ..mosstts.text.languages import language_name
-from ..utils import backend, folders
+from ..utils import backend, canvas, folders
 from ..utils.audio_utils import to_comfy
 from ..utils.constants import AUTO, CATEGORY, SINGLE_TAKE
 from ..utils.pipe import Pipe
@@ -16,12 +16,11 @@ from ..utils.pipe import Pipe
 if TYPE_CHECKING:
     from ..mosstts import Engine, Rendering
 
-OUTPUT_TOOLTIPS = {
-    "audio": "The result, at the model's sample rate.",
-    "subtitles": "The text with its times, as SRT.",
-    "report": "The model, the settings used, the length, the speed, retries and any warnings.",
-}
-OPTIONS = ("loop", "head_handle", "tail_handle", "listener", "pronunciations")
+AUDIO_TOOLTIP = "The result, at the model's sample rate."
+SUBTITLES_TOOLTIP = "The text with its times, as SRT."
+REPORT_TOOLTIP = "The model, the settings used, the length, the speed, retries and any warnings."
+# A drag on the canvas sends 1.7 as 1.7000000000000002, which would no longer count as the default.
+SAMPLING_DECIMALS = 9
 
 
 class GeneratingNode:
@@ -29,12 +28,14 @@ class GeneratingNode:
     FUNCTION = "generate"
     RETURN_TYPES: tuple[str, ...] = ("AUDIO", "STRING")
     RETURN_NAMES: tuple[str, ...] = ("audio", "report")
-    OUTPUT_TOOLTIPS = tuple(map(OUTPUT_TOOLTIPS.get, RETURN_NAMES))
+    OUTPUT_TOOLTIPS: tuple[str, ...] = (AUDIO_TOOLTIP, REPORT_TOOLTIP)
+    # The defaults of the sampling widgets.
     SAMPLING: ClassVar[Sampling]
-    RENDER_INPUTS: ClassVar[tuple[str, ...]] = ()  # those that go to `render` and not into the request
+    # The inputs that are passed to `render` as options. The node's other inputs go to `request`.
+    OPTION_INPUTS: ClassVar[tuple[str, ...]] = ("loop", "head_handle", "tail_handle", "listener", "pronunciations")
 
     def request(self, warnings: list[str], *args: Any, **inputs: Any) -> Request:
-        """From the node's own inputs."""
+        """Builds a request from the inputs that are particular to the node. It may add to `warnings`."""
         raise NotImplementedError
 
     def render(self, engine: Engine, request: Request, **options: Any) -> Rendering:
@@ -56,39 +57,56 @@ class GeneratingNode:
         node_id: str | None = None,
         **inputs: Any,
     ) -> dict[str, Any]:
-        # The canvas sends 1.7 as 1.7000000000000002 after a drag.
-        sampling = Sampling(round(temperature, 9), round(top_p, 9), top_k, round(repetition_penalty, 9))
-        options = {name: inputs.pop(name) for name in (*OPTIONS, *self.RENDER_INPUTS) if name in inputs}
-        options |= {"single_take": mode == SINGLE_TAKE, "loudness": loudness or None, "resume": folders.resume_folder()}
+        options = {name: inputs.pop(name) for name in self.OPTION_INPUTS if name in inputs}
+        options["single_take"] = mode == SINGLE_TAKE
+        options["loudness"] = loudness or None
+        options["resume"] = folders.resume_folder()
         warnings: list[str] = []
         request = replace(
             self.request(warnings, **inputs),
-            sampling=None if mode == AUTO and sampling == self.SAMPLING else sampling,
+            sampling=self._sampling(mode, temperature, top_p, top_k, repetition_penalty),
             language=language,
             max_new_tokens=max_new_tokens,
             seed=seed,
         )
-        with backend.NodeProgress(node_id) as on_progress:
-            result = self.render(moss_pipe.model, request, on_progress=on_progress, **options)
-        result = result.with_warnings(warnings)
-        outputs: dict[str, Any] = {
-            "audio": to_comfy(result.audio),
-            "subtitles": result.subtitles,
-            "report": result.report,
+        with backend.NodeProgress(node_id, warnings) as on_progress:
+            rendering = self.render(moss_pipe.model, request, on_progress=on_progress, **options)
+        return self._result(rendering.with_warnings(warnings))
+
+    def _sampling(self, mode: str, temperature: float, top_p: float, top_k: int, penalty: float) -> Sampling | None:
+        """The widgets' settings, or None for the model's own, which `auto` uses while the widgets are unchanged."""
+        sampling = Sampling(
+            round(temperature, SAMPLING_DECIMALS),
+            round(top_p, SAMPLING_DECIMALS),
+            top_k,
+            round(penalty, SAMPLING_DECIMALS),
+        )
+        if mode == AUTO and sampling == self.SAMPLING:
+            return None
+        return sampling
+
+    def _result(self, rendering: Rendering) -> dict[str, Any]:
+        available = {
+            "audio": to_comfy(rendering.audio),
+            "subtitles": rendering.subtitles,
+            "report": rendering.report,
+            "tracks": [to_comfy(track) for track in rendering.tracks.values()],
         }
-        outputs["tracks"] = [to_comfy(track) for track in result.tracks.values()]
-        return backend.node_result(tuple(outputs[name] for name in self.RETURN_NAMES), result.warnings, result.summary)
+        outputs = tuple(available[name] for name in self.RETURN_NAMES)
+        return canvas.node_result(outputs, rendering.warnings, rendering.summary)
 
 
 class SpeechNode(GeneratingNode):
+    """A generating node that reads a text aloud, and so has a language and subtitles."""
+
     RETURN_TYPES: tuple[str, ...] = ("AUDIO", "STRING", "STRING")
     RETURN_NAMES: tuple[str, ...] = ("audio", "subtitles", "report")
-    OUTPUT_TOOLTIPS = tuple(map(OUTPUT_TOOLTIPS.get, RETURN_NAMES))
-    SAMPLING = Sampling(1.7, 0.8, 25, 1.0)
+    OUTPUT_TOOLTIPS: tuple[str, ...] = (AUDIO_TOOLTIP, SUBTITLES_TOOLTIP, REPORT_TOOLTIP)
+    SAMPLING = Sampling(temperature=1.7, top_p=0.8, top_k=25, repetition_penalty=1.0)
 
     @classmethod
     def VALIDATE_INPUTS(cls, language: str | None = None) -> bool | str:
-        """Lets API graphs send a code such as `zh`, which the menu does not list."""
+        """Replaces ComfyUI's check of the menu, so that API graphs can send a code such as `zh`."""
         try:
             language_name(language and str(language))
         except InputError as error:

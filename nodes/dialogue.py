@@ -2,26 +2,24 @@
 
 from typing import Any
 
-from ..mosstts import Request, Sampling
+from ..mosstts import Request, Sampling, Voice
+from ..mosstts.core.messages import Field, Message
 from ..mosstts.core.types import MAX_SPEAKERS
 from ..utils.audio_utils import to_voice
 from . import widgets
 from .base import SpeechNode
 
-SPEAKER_INPUTS = {n: (f"s{n}_reference_audio", f"s{n}_prompt_text") for n in range(1, MAX_SPEAKERS + 1)}
+SPEAKER_NUMBERS = range(1, MAX_SPEAKERS + 1)
+# The transcripts of later speakers are advanced inputs.
+SPEAKERS_IN_FIRST_VIEW = 2
 
 
 class MossTTSDialogue(SpeechNode):
     DESCRIPTION = "Speaks a conversation of up to five speakers, tagged [S1] to [S5]. Made for MOSS-TTSD."
-    SAMPLING = Sampling(1.1, 0.9, 50, 1.1)
+    SAMPLING = Sampling(temperature=1.1, top_p=0.9, top_k=50, repetition_penalty=1.1)
 
     @classmethod
     def INPUT_TYPES(cls) -> dict[str, Any]:
-        speakers: widgets.Inputs = {}
-        for n, (audio, transcript) in SPEAKER_INPUTS.items():
-            speakers[audio] = widgets.socket("AUDIO", f"The voice of [S{n}].")
-            words = {transcript: widgets.line(f"The words spoken in {audio}. They make the clone closer.")}
-            speakers |= widgets.advanced(words) if n > 2 else words
         tidy = widgets.switch(True, "Tidy quotes, colons and laughter as the model knows them. auto keeps the meaning.")
         return {
             "required": {
@@ -34,7 +32,7 @@ class MossTTSDialogue(SpeechNode):
                 **widgets.sampling(cls.SAMPLING),
             },
             "optional": {
-                **speakers,
+                **_speaker_inputs(),
                 **widgets.mode(),
                 **widgets.language(),
                 **widgets.handles(),
@@ -46,11 +44,33 @@ class MossTTSDialogue(SpeechNode):
     def request(
         self, warnings: list[str], dialogue_text: str, speaker_count: int, normalize_text: bool, **speakers: Any
     ) -> Request:
-        voices = []
-        for audio, transcript in SPEAKER_INPUTS.values():
-            voices.append(to_voice(speakers.get(audio), audio, speakers.get(transcript, ""), warnings))
-            if speakers.get(transcript, "").strip() and voices[-1] is None:
-                warnings.append(f"{transcript} was ignored: there is no {audio}.")
+        voices = tuple(_speaker_voice(number, speakers, warnings) for number in SPEAKER_NUMBERS)
         return Request(
-            dialogue_text, task="dialogue", voices=tuple(voices), speaker_count=speaker_count, normalize=normalize_text
+            dialogue_text, task="dialogue", voices=voices, speaker_count=speaker_count, normalize=normalize_text
         )
+
+
+def _input_names(number: int) -> tuple[str, str]:
+    """The names of a speaker's two inputs: the recording and its transcript."""
+    return f"s{number}_reference_audio", f"s{number}_prompt_text"
+
+
+def _speaker_inputs() -> widgets.Inputs:
+    inputs: widgets.Inputs = {}
+    for number in SPEAKER_NUMBERS:
+        audio_name, transcript_name = _input_names(number)
+        inputs[audio_name] = widgets.socket("AUDIO", f"The voice of [S{number}].")
+        transcript = {transcript_name: widgets.line(f"The words spoken in {audio_name}. They make the clone closer.")}
+        inputs |= transcript if number <= SPEAKERS_IN_FIRST_VIEW else widgets.advanced(transcript)
+    return inputs
+
+
+def _speaker_voice(number: int, inputs: dict[str, Any], warnings: list[str]) -> Voice | None:
+    audio_name, transcript_name = _input_names(number)
+    transcript = inputs.get(transcript_name, "")
+    voice = to_voice(inputs.get(audio_name), audio_name, transcript, warnings)
+    if voice is None and transcript.strip():
+        warnings.append(
+            Message("{text} was ignored: there is no {audio}.", text=Field(transcript_name), audio=Field(audio_name))
+        )
+    return voice

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from .. import mosstts
 from ..mosstts import Request, Voice
 from ..utils import folders
-from ..utils.audio_utils import ComfyAudio, one_voice, to_voice
+from ..utils.audio_utils import ComfyAudio, chosen_voice, to_audio
+from ..utils.file_state import library_state
 from . import widgets
 from .base import SpeechNode
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 class MossTTSDub(SpeechNode):
     DESCRIPTION = "Speaks subtitles at their times, ready to join to the video."
-    RENDER_INPUTS = ("cast", "background")
+    OPTION_INPUTS = (*SpeechNode.OPTION_INPUTS, "cast", "background")
 
     @classmethod
     def INPUT_TYPES(cls) -> dict[str, Any]:
@@ -40,15 +41,16 @@ class MossTTSDub(SpeechNode):
 
     @classmethod
     def IS_CHANGED(cls, subtitles: str | None = None, **_: Any) -> str:
-        return folders.library_state(subtitles)
+        return library_state(subtitles)
 
     def request(
         self, warnings: list[str], subtitles: str, voice: Voice | None = None, reference_audio: ComfyAudio | None = None
     ) -> Request:
-        return Request(subtitles, voices=(one_voice(voice, reference_audio, warnings),))
+        return Request(subtitles, voices=(chosen_voice(voice, reference_audio, warnings),))
 
     def render(self, engine: Engine, request: Request, **options: Any) -> Rendering:
         warnings: list[str] = []
-        background = to_voice(options.pop("background", None), "background", "", warnings)
-        options |= {"library": folders.voice_library(), "background": background and background.audio}
-        return mosstts.render_dub(engine, request, **options).with_warnings(warnings)
+        if options.get("background") is not None:
+            options["background"] = to_audio(options["background"], "background", warnings)
+        rendering = mosstts.render_dub(engine, request, library=folders.voice_library(), **options)
+        return rendering.with_warnings(warnings)

@@ -3,8 +3,9 @@
 from typing import Any
 
 from ..mosstts import Request, Voice
+from ..mosstts.core.messages import Message
 from ..mosstts.core.types import MAX_TOKENS
-from ..utils.audio_utils import ComfyAudio, one_voice, to_voice
+from ..utils.audio_utils import ComfyAudio, chosen_voice, to_voice
 from . import widgets
 from .base import SpeechNode
 
@@ -18,7 +19,7 @@ class MossTTSGenerate(SpeechNode):
             "enable_duration_control": widgets.switch(False, "Ask the model for the length in duration_tokens."),
             "duration_tokens": widgets.integer(325, 1, MAX_TOKENS, "The length to aim for. 12.5 make a second."),
         }
-        rare = {
+        rarely_used = {
             "prefix_text": widgets.line("The words spoken in prefix_audio."),
             "n_vq_for_inference": widgets.integer(
                 0, 0, 32, "On Local 1.7B, fewer codebooks are faster and rougher. 0 is all of them."
@@ -36,7 +37,7 @@ class MossTTSGenerate(SpeechNode):
                 **widgets.mode(),
                 **widgets.language(),
                 "prefix_audio": widgets.socket("AUDIO", "A recording to continue. The result holds only the new part."),
-                **widgets.advanced(rare),
+                **widgets.advanced(rarely_used),
                 **widgets.handles(),
                 **widgets.voice(),
                 **widgets.long_form(),
@@ -57,10 +58,10 @@ class MossTTSGenerate(SpeechNode):
         voice: Voice | None = None,
     ) -> Request:
         if prefix_text.strip() and prefix_audio is None:
-            warnings.append("prefix_text was ignored: there is no prefix_audio.")
+            warnings.append(Message("{prefix_text} was ignored: there is no {prefix_audio}."))
         return Request(
             text,
-            voices=(one_voice(voice, reference_audio, warnings),),
+            voices=(chosen_voice(voice, reference_audio, warnings),),
             prefix=to_voice(prefix_audio, "prefix_audio", prefix_text, warnings),
             frames=duration_tokens if enable_duration_control else None,
             codebooks=n_vq_for_inference or None,

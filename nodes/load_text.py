@@ -4,8 +4,9 @@ from typing import Any
 
 from ..mosstts.documents.decoding import ENCODINGS
 from ..mosstts.documents.files import SUFFIXES, read_chapters
-from ..utils import backend, folders
+from ..utils import canvas, folders
 from ..utils.constants import AUTO, CATEGORY
+from ..utils.file_state import file_state
 from . import widgets
 
 NO_FILES = "(upload a file)"
@@ -21,27 +22,30 @@ class MossTTSLoadText:
 
     @classmethod
     def INPUT_TYPES(cls) -> dict[str, Any]:
+        files = folders.input_files(SUFFIXES) or [NO_FILES]
+        encoding = widgets.choice([AUTO, *ENCODINGS], "For a file whose encoding cannot be told.")
         return {
-            "required": {
-                "file": widgets.choice(folders.input_files(SUFFIXES) or [NO_FILES], "Upload it with the button.")
-            },
+            # web/upload.js reads the suffixes, to refuse other files before they are uploaded.
+            "required": {"file": widgets.choice(files, "Upload it with the button.", moss_suffixes=SUFFIXES)},
             "optional": {
                 "chapters": widgets.line("Empty for all, or as in 1-3, 7. After a run the node lists them."),
-                **widgets.advanced(
-                    {"encoding": widgets.choice([AUTO, *ENCODINGS], "For a file whose encoding cannot be told.")}
-                ),
+                **widgets.advanced({"encoding": encoding}),
             },
         }
 
     @classmethod
     def VALIDATE_INPUTS(cls, file: str) -> bool:
-        """A file in a subfolder, or one just uploaded, is not in the menu. `load` checks the name."""
+        """Replaces ComfyUI's check of the menu, which lacks the files in subfolders. `load` checks the name."""
         return True
 
     @classmethod
     def IS_CHANGED(cls, file: str = "", **_: Any) -> str:
-        return folders.file_state([folders.input_file(file, SUFFIXES)]) if file else ""
+        if not file:  # The name comes over a link.
+            return ""
+        return file_state(folders.input_file(file, SUFFIXES))
 
     def load(self, file: str, chapters: str = "", encoding: str = AUTO) -> dict[str, Any]:
-        found = read_chapters(folders.input_file(file, SUFFIXES), chapters, encoding)
-        return backend.node_result(("\n\n".join(chapter.text for chapter in found),), (), "\n".join(map(str, found)))
+        chosen = read_chapters(folders.input_file(file, SUFFIXES), chapters, encoding)
+        text = "\n\n".join(chapter.text for chapter in chosen)
+        listing = "\n".join(str(chapter) for chapter in chosen)
+        return canvas.node_result((text,), warnings=(), summary=listing)

@@ -5,7 +5,7 @@ from typing import Any
 from .. import mosstts
 from ..mosstts.core.types import MAX_CONCURRENCY, SERVER_KINDS
 from ..mosstts.engine import catalog
-from ..utils import backend
+from ..utils import backend, canvas
 from ..utils.constants import AUTO, CATEGORY, PIPE
 from ..utils.pipe import Pipe
 from . import widgets
@@ -39,4 +39,5 @@ class MossTTSRemote:
             engine = mosstts.connect(
                 url, model_variant, concurrency=concurrency, kind=server_kind, on_progress=on_progress
             )
-        return backend.node_result((Pipe.of(engine, None),), engine.warnings, engine.description)
+        pipe = Pipe.of(engine, None)
+        return canvas.node_result((pipe,), engine.warnings, engine.description)

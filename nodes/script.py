@@ -6,14 +6,20 @@ from typing import TYPE_CHECKING, Any
 
 from .. import mosstts
 from ..mosstts import InputError, Request, Voice
+from ..mosstts.core.messages import Message
 from ..mosstts.text.names import name_key
+from ..mosstts.text.script import NARRATOR
 from ..utils import folders
 from ..utils.constants import CAST, CATEGORY, VOICE
+from ..utils.file_state import library_state
 from . import widgets
 from .base import SpeechNode
 
 if TYPE_CHECKING:
     from ..mosstts import Engine, Rendering
+
+# What surrounds a name in a script, and may have been copied with it.
+NAME_PUNCTUATION = " []*:："
 
 
 class MossTTSCast:
@@ -35,11 +41,15 @@ class MossTTSCast:
         }
 
     def add(self, name: str, voice: Voice, cast: dict[str, Voice] | None = None) -> tuple[dict[str, Voice]]:
-        if not (name := " ".join(name.strip(" []*:：").split())):
-            raise InputError("name is empty. Type the character's name as the script has it.")
-        if name_key(name) in map(name_key, cast or {}):
-            raise InputError(f"name: {name} is in the cast twice. Rename or remove one of the Cast nodes.")
-        return ({**(cast or {}), name: voice},)
+        cast = cast or {}
+        name = " ".join(name.strip(NAME_PUNCTUATION).split())
+        if not name:
+            raise InputError(Message("{name} is empty. Type the character's name as the script has it."))
+        if name_key(name) in map(name_key, cast):
+            raise InputError(
+                Message("{name}: {speaker} is in the cast twice. Rename or remove one of the Cast nodes.", speaker=name)
+            )
+        return ({**cast, name: voice},)
 
 
 class MossTTSScript(SpeechNode):
@@ -51,7 +61,7 @@ class MossTTSScript(SpeechNode):
         "One for each character, as long as the mix, in the report's order.",
     )
     OUTPUT_IS_LIST = (False, False, False, True)
-    RENDER_INPUTS = ("cast",)
+    OPTION_INPUTS = (*SpeechNode.OPTION_INPUTS, "cast")
 
     @classmethod
     def INPUT_TYPES(cls) -> dict[str, Any]:
@@ -67,7 +77,8 @@ class MossTTSScript(SpeechNode):
 
     @classmethod
     def IS_CHANGED(cls, script: str | None = None, **_: Any) -> str:
-        return folders.library_state(script)
+        # Lines without a name are the narrator's, so that voice counts even where the script never names it.
+        return library_state(script, NARRATOR)
 
     def request(self, warnings: list[str], script: str) -> Request:
         return Request(script)

@@ -10,7 +10,7 @@ from .base import GeneratingNode
 
 class MossTTSSoundEffect(GeneratingNode):
     DESCRIPTION = "Makes a sound or an ambience from its description. Made for the SoundEffect models."
-    SAMPLING = Sampling(1.5, 0.6, 50, 1.2)
+    SAMPLING = Sampling(temperature=1.5, top_p=0.6, top_k=50, repetition_penalty=1.2)
 
     @classmethod
     def INPUT_TYPES(cls) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from .base import SpeechNode
 
 class MossTTSVoiceDesign(SpeechNode):
     DESCRIPTION = "Speaks a text in a voice that you describe in words. Made for MOSS-VoiceGenerator."
-    SAMPLING = Sampling(1.5, 0.6, 50, 1.1)
+    SAMPLING = Sampling(temperature=1.5, top_p=0.6, top_k=50, repetition_penalty=1.1)
 
     @classmethod
     def INPUT_TYPES(cls) -> dict[str, Any]:

@@ -4,10 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 from ..mosstts import InputError, Voice
+from ..mosstts.core.messages import Message
 from ..mosstts.core.types import Listener
-from ..utils import backend, folders
-from ..utils.audio_utils import ComfyAudio, to_comfy, to_voice
+from ..utils import backend, canvas, folders
+from ..utils.audio_utils import ComfyAudio, to_audio, to_comfy
 from ..utils.constants import CATEGORY, VOICE
+from ..utils.file_state import SavedVoices, library_state
 from . import widgets
 
 VOICE_TOOLTIP = "For Generate, Dub, Cast or Save Voice. It serves every model that clones."
@@ -34,24 +36,36 @@ class MossTTSVoice:
         }
 
     def prepare(
-        self, audio: ComfyAudio, transcript: str = "", listener: Listener | None = None, node_id: str | None = None
+        self,
+        audio: ComfyAudio | None,
+        transcript: str = "",
+        listener: Listener | None = None,
+        node_id: str | None = None,
     ) -> dict[str, Any]:
         from ..mosstts.engine.validation import validate_voice
         from ..mosstts.voices.inspection import inspect
 
+        if audio is None:
+            raise InputError(Message("{audio} holds nothing; a video may have no sound. Connect a recording."))
         warnings: list[str] = []
-        if (voice := to_voice(audio, "The recording", transcript.strip(), warnings)) is None:
-            raise InputError("audio holds nothing; a video may have no sound. Connect a recording.")
+        voice = Voice(to_audio(audio, "audio", warnings), transcript.strip(), "The recording")
         validate_voice(voice)
-        voice, notes = inspect(voice)
+        voice, findings = inspect(voice)
+        warnings += findings
         if listener is not None and not voice.transcript:
-            with backend.NodeProgress(node_id) as on_progress:
-                voice = replace(voice, transcript=listener.hear(voice.audio, None, on_progress).text)
-        summary = (
-            f"Length: {voice.audio.seconds:.1f} s at {voice.audio.rate} Hz\nTranscript: {voice.transcript or 'none'}"
-        )
-        report = "\n".join([summary, *(f"Warning: {warning}" for warning in warnings + notes)])
-        return backend.node_result((replace(voice, name="voice"), report), warnings + notes, summary)
+            with backend.NodeProgress(node_id, warnings) as on_progress:
+                heard = listener.hear(voice.audio, None, on_progress)
+            voice = replace(voice, transcript=heard.text)
+        summary = _describe(voice)
+        report = "\n".join([summary, *(f"Warning: {warning}" for warning in warnings)])
+        # Later warnings call the voice by the input that it arrives at.
+        voice = replace(voice, name=Message("{voice}"))
+        return canvas.node_result((voice, report), warnings, summary)
+
+
+def _describe(voice: Voice) -> str:
+    length = f"Length: {voice.audio.seconds:.1f} s at {voice.audio.rate} Hz"
+    return f"{length}\nTranscript: {voice.transcript or 'none'}"
 
 
 class MossTTSSaveVoice:
@@ -62,6 +76,7 @@ class MossTTSSaveVoice:
     RETURN_TYPES = (VOICE,)
     RETURN_NAMES = ("voice",)
     OUTPUT_TOOLTIPS = (VOICE_TOOLTIP,)
+    _saved = SavedVoices()
 
     @classmethod
     def INPUT_TYPES(cls) -> dict[str, Any]:
@@ -72,14 +87,22 @@ class MossTTSSaveVoice:
             }
         }
 
+    @classmethod
+    def IS_CHANGED(cls, name: str | None = None, **_: Any) -> int:
+        return cls._saved.losses(name)
+
     def save(self, voice: Voice, name: str) -> dict[str, Any]:
         library = folders.voice_library()
         warnings = library.save(voice, name)
-        return backend.node_result((voice,), warnings, f"Saved as {library.path(name)}")
+        self._saved.record(name)
+        result = canvas.node_result((voice,), warnings, f"Saved as {library.path(name)}")
+        # With these names, web/voices.js updates the menu of Load Voice.
+        result["ui"]["moss_voices"] = library.names()
+        return result
 
 
 class MossTTSLoadVoice:
-    DESCRIPTION = "Takes a voice from the library. Press R to list those that were saved since the page loaded."
+    DESCRIPTION = "Takes a voice from the library. Press R to list files that you have copied into its folder."
     CATEGORY = CATEGORY
     FUNCTION = "load"
     RETURN_TYPES = (VOICE, "AUDIO")
@@ -88,16 +111,17 @@ class MossTTSLoadVoice:
 
     @classmethod
     def INPUT_TYPES(cls) -> dict[str, Any]:
-        return {"required": {"name": widgets.choice(folders.voice_library().names() or [NO_VOICES], "A saved voice.")}}
+        names = folders.voice_library().names() or [NO_VOICES]
+        return {"required": {"name": widgets.choice(names, "A saved voice.")}}
 
     @classmethod
     def VALIDATE_INPUTS(cls, name: str) -> bool:
-        """The library, not the menu, says whether it has the name, in any case and with a plain message."""
+        """Replaces ComfyUI's check of the menu. `load` takes the name in any case, and has the clearer error."""
         return True
 
     @classmethod
     def IS_CHANGED(cls, name: str | None = None) -> str:
-        return folders.library_state(name)
+        return library_state(name)
 
     def load(self, name: str) -> tuple[Voice, dict[str, Any]]:
         voice = folders.voice_library().load(name)

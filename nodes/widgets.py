@@ -1,4 +1,4 @@
-"""Input declarations, and those that several nodes share."""
+"""Builds the entries of `INPUT_TYPES`: first each kind of input, then the groups that several nodes share."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,19 +15,23 @@ HIDDEN = {"node_id": "UNIQUE_ID"}
 
 
 def socket(kind: str, tooltip: str) -> Input:
+    """An input that takes only a link."""
     return kind, {"tooltip": tooltip}
 
 
 def text(tooltip: str, placeholder: str) -> Input:
+    """A text box of several lines."""
     return "STRING", {"default": "", "multiline": True, "placeholder": placeholder, "tooltip": tooltip}
 
 
 def line(tooltip: str) -> Input:
+    """A text field of one line."""
     return "STRING", {"default": "", "tooltip": tooltip}
 
 
-def choice(options: Sequence[str], tooltip: str) -> Input:
-    return list(options), {"default": options[0], "tooltip": tooltip}
+def choice(values: Sequence[str], tooltip: str, **options: Any) -> Input:
+    """A menu, whose first value is the default."""
+    return list(values), {"default": values[0], "tooltip": tooltip, **options}
 
 
 def switch(default: bool, tooltip: str) -> Input:
@@ -38,12 +42,12 @@ def integer(default: int, lowest: int, highest: int, tooltip: str, **options: An
     return "INT", {"default": default, "min": lowest, "max": highest, "tooltip": tooltip, **options}
 
 
-def number(default: float, lowest: float, highest: float, step: float, tooltip: str) -> Input:
-    return "FLOAT", {"default": default, "min": lowest, "max": highest, "step": step, "tooltip": tooltip}
+def number(default: float, lowest: float, highest: float, step: float, tooltip: str, **options: Any) -> Input:
+    return "FLOAT", {"default": default, "min": lowest, "max": highest, "step": step, "tooltip": tooltip, **options}
 
 
 def advanced(inputs: Inputs) -> Inputs:
-    """Out of a node's first view."""
+    """Marks inputs as advanced, so that the canvas folds them away until the user asks for them."""
     return {name: (kind, {**options, "advanced": True}) for name, (kind, options) in inputs.items()}
 
 
@@ -65,12 +69,17 @@ def cast() -> Inputs:
     }
 
 
+def loudness() -> Input:
+    """0 means automatic. No value between 0 and the loudest level is valid, so web/loudness.js steps over those."""
+    quietest, loudest = LOUDNESS_RANGE
+    tooltip = f"The level in LUFS, from {quietest:g} to {loudest:g}. 0 is -20, or that of prefix_audio."
+    return number(0.0, quietest, 0.0, 0.5, tooltip, moss_loudest=loudest)
+
+
 def long_form() -> Inputs:
-    loudness = (
-        f"The level in LUFS, from {LOUDNESS_RANGE[0]:g} to {LOUDNESS_RANGE[1]:g}. 0 is -20, or that of prefix_audio."
-    )
+    """The inputs that only speech in `auto` mode uses."""
     settings = {
-        "loudness": number(0.0, LOUDNESS_RANGE[0], 0.0, 0.5, loudness),
+        "loudness": loudness(),
         "pronunciations": text("A line for each word that the model gets wrong.", "word = how to say it"),
     }
     return {"listener": listener("Hears each take, so that one with wrong words is made again."), **advanced(settings)}

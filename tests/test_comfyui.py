@@ -8,9 +8,8 @@ import pytest
 import torch
 from support.cases import assert_close, cases, node_inputs, recorded
 from support.comfy_host import Graph, read_wav
-from support.folders import copy, edit_tensors
 from support.hear import heard
-from support.nodes import demo_pipe, eventually, process
+from support.nodes import demo_pipe, endless_model, eventually, process
 from support.paths import DEMO, MODELS, ROOT
 
 from mosstts.engine import catalog
@@ -80,7 +79,7 @@ def test_warnings_reach_the_node_and_the_report(host):
     )
     assert words(result.values[0])[1][0] == "male"
     for warning, part in zip(
-        result.warnings, ["skips bob", "max_new_tokens", "prefix_text", "batch of 2"], strict=True
+        result.warnings, ["max_new_tokens", "skips bob", "prefix_text", "batch of 2"], strict=True
     ):
         assert part in warning and warning in result.values[2]
 
@@ -121,10 +120,9 @@ def test_a_model_downloads_into_comfyuis_folder_and_a_refusal_is_an_error(host, 
 
 
 def test_cancel_stops_a_take_that_would_never_end(host, tmp_path):
-    endless = copy(DEMO / "model", tmp_path / "endless")
-    edit_tensors(endless, lambda tensors: tensors["lm_heads.0.weight"].zero_())
-    graph, events = Graph(host), []
-    pipe = graph.add("MossTTSModelLoader", local_model_path=str(endless), codec_local_path=str(DEMO / "codec"))
+    graph = Graph(host)
+    pipe = graph.add("MossTTSModelLoader", **endless_model(tmp_path / "endless"))
+    events = []
 
     def cancel():
         events.append(1)

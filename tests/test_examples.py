@@ -21,7 +21,7 @@ EXPECTED = {
     ),
     "Sound Effect": ("", ""),
     "Design, Save and Reuse a Voice": ("hello again this is the voice today", "f" * 7),
-    "Audiobook": ("hello world this is a test good morning how are you today", "f" * 12),
+    "Audiobook": ("hello world this is a test good morning how are you today", "m" * 12),
     "Saved Voice": ("hello again this is a test how are you today", "f" * 10),
     "Script": ("this is a test good morning how are you today good thank you", "f" * 10 + "m" * 3),
     "Dubbing": ("hello world thank you", "m" * 4),
@@ -37,6 +37,16 @@ def test_every_node_has_an_example_and_every_example_a_picture_and_a_note(host):
         assert "MarkdownNote" in kinds and path.with_suffix(".jpg").is_file()
         used |= kinds
     assert used >= {name for name in host.node_info if name.startswith("MossTTS")}
+
+
+@examples.every_example
+def test_a_template_names_no_recording_and_its_note_has_no_code_words(path):
+    """A missing recording opens as a red node, and Nodes 2.0 draws code words dark on dark."""
+    for node in examples.read(path)["nodes"]:
+        if node["type"] in ("LoadAudio", "LoadVideo"):
+            assert node["widgets_values"] == []
+        if node["type"] == "MarkdownNote":
+            assert "`" not in node["widgets_values"][0]
 
 
 @examples.every_example

@@ -1,6 +1,7 @@
 """The pack on the canvas, in Chromium."""
 
 import pytest
+from playwright.sync_api import expect
 from support import examples
 from support.browser import open_canvas
 from support.speech_server import SpeechServer
@@ -32,6 +33,13 @@ EARLIER_PACK = {
         },
     },
 }
+
+# Our nodes that have grown over another node.
+OVERLAPS = """() => {
+  const overlap = (a, b) => a !== b && LiteGraph.overlapBounding(a.getBounding(), b.getBounding());
+  const ours = app.graph.nodes.filter((node) => node.type.startsWith("MossTTS"));
+  return ours.filter((node) => app.graph.nodes.some((other) => overlap(node, other))).map((node) => node.type);
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -68,38 +76,41 @@ def test_an_example_opens_with_its_values_and_runs(host, canvas, demo, path):
         key: node["class_type"] for key, node in saved.items()
     }
     assert all(graph[key] == node for key, node in saved.items() if node["class_type"].startswith("MossTTS"))
+    assert canvas.page.evaluate("app.graph.nodes.filter((node) => node.has_errors).map((node) => node.type)") == []
     with SpeechServer("sglang-omni", demo) as server:
         for key, values in examples.for_demo(graph, server).items():
             canvas.set(key, **values)
         assert (canvas.run(), canvas.errors) == ("success", [])
+    canvas.settle()
+    assert canvas.page.evaluate(OVERLAPS) == []
+
+
+def earlier_workflow(kind, voice_input):
+    """A loader, a node of the earlier pack and a preview, with a recording at `voice_input` if there is one."""
+    values = []
+    for name, value in EARLIER_PACK[kind].items():
+        values += [value, "increment"] if name == "seed" else [value]
+    sockets = [("moss_pipe", "MOSS_TTS_PIPE", 1)]
+    if kind == "MossTTSDialogue":
+        sockets.append(("s1_reference_audio", "AUDIO", None))
+    nodes = [
+        saved_node(1, "MossTTSModelLoader", [catalog.LOCAL.label, "", ""], output=("MOSS_TTS_PIPE", 1)),
+        saved_node(3, "PreviewAudio", [], [("audio", "AUDIO", 2)]),
+    ]
+    links = [[1, 1, 0, 2, 0, "MOSS_TTS_PIPE"], [2, 2, 0, 3, 0, "AUDIO"]]
+    if voice_input:
+        nodes.append(saved_node(4, "LoadAudio", ["my_voice.wav"], output=("AUDIO", 3)))
+        links.append([3, 4, 0, 2, len(sockets), "AUDIO"])
+        sockets.append((voice_input, "AUDIO", 3))
+    nodes.append(saved_node(2, kind, values, sockets, ("AUDIO", 2)))
+    return {"last_node_id": 4, "last_link_id": 3, "nodes": nodes, "links": links, "version": 0.4}
 
 
 @pytest.mark.parametrize("kind", EARLIER_PACK)
 def test_a_workflow_of_the_earlier_pack_opens_with_every_value_in_place(canvas, kind):
-    inputs, voiced = (
-        EARLIER_PACK[kind],
-        {"MossTTSGenerate": "reference_audio", "MossTTSDialogue": "s2_reference_audio"}.get(kind),
-    )
-    values = [each for name, value in inputs.items() for each in ([value, "increment"] if name == "seed" else [value])]
-    sockets = [
-        ("moss_pipe", "MOSS_TTS_PIPE", 1),
-        *[("s1_reference_audio", "AUDIO", None)] * (kind == "MossTTSDialogue"),
-    ]
-    sockets += [(voiced, "AUDIO", 3)] * bool(voiced)
-    nodes = [
-        saved_node(1, "MossTTSModelLoader", [catalog.LOCAL.label, "", ""], output=("MOSS_TTS_PIPE", 1)),
-        saved_node(2, kind, values, sockets, ("AUDIO", 2)),
-        saved_node(3, "PreviewAudio", [], [("audio", "AUDIO", 2)]),
-        *[saved_node(4, "LoadAudio", ["my_voice.wav"], output=("AUDIO", 3))] * bool(voiced),
-    ]
-    links = [
-        [1, 1, 0, 2, 0, "MOSS_TTS_PIPE"],
-        [2, 2, 0, 3, 0, "AUDIO"],
-        *[[3, 4, 0, 2, len(sockets) - 1, "AUDIO"]] * bool(voiced),
-    ]
-    opened = canvas.open({"last_node_id": 4, "last_link_id": 3, "nodes": nodes, "links": links, "version": 0.4})["2"][
-        "inputs"
-    ]
+    inputs = EARLIER_PACK[kind]
+    voiced = {"MossTTSGenerate": "reference_audio", "MossTTSDialogue": "s2_reference_audio"}.get(kind)
+    opened = canvas.open(earlier_workflow(kind, voiced))["2"]["inputs"]
 
     expected = {name: {"en": "English", "zh": "Chinese"}.get(value, value) for name, value in inputs.items()}
     expected |= {"mode": "auto", "moss_pipe": ["1", 0], **({voiced: ["4", 0]} if voiced else {})}
@@ -107,18 +118,7 @@ def test_a_workflow_of_the_earlier_pack_opens_with_every_value_in_place(canvas, 
     canvas.set(1, model_variant=catalog.DEMO.label)
     assert canvas.run() == "success"
     opened["seed"] += 1
-    assert (
-        canvas.open(canvas.page.evaluate("JSON.parse(JSON.stringify(app.graph.serialize()))"))["2"]["inputs"] == opened
-    )
-
-
-def test_warnings_and_the_report_show_on_the_node(canvas):
-    graph = canvas.open(examples.read(next(path for path in examples.EXAMPLES if "Demo" in path.stem)))
-    key = next(key for key, node in graph.items() if node["class_type"] == "MossTTSGenerate")
-    canvas.set(key, text="Hello Bob.")
-    assert canvas.run() == "success"
-    assert "skips bob" in canvas.page.locator(".moss-tts-warning").text_content()
-    assert "steps a second" in canvas.page.locator(".moss-tts-report", has_text="Takes:").text_content()
+    assert canvas.open(canvas.saved())["2"]["inputs"] == opened
 
 
 def test_the_first_view_is_simple_but_hides_no_changed_value(canvas):
@@ -130,15 +130,75 @@ def test_the_first_view_is_simple_but_hides_no_changed_value(canvas):
     assert {"top_k", "loudness", *first_view} < set(canvas.page.evaluate(shown))
 
 
+def test_an_advanced_value_that_is_changed_elsewhere_comes_into_view(canvas):
+    canvas.open(examples.template("Demo (no download)"))
+    assert canvas.on_node(3, "widget('top_k').hidden")
+    canvas.set(3, top_k=9)
+    assert not canvas.on_node(3, "widget('top_k').hidden")
+
+
+def test_more_settings_leaves_no_height_behind(canvas):
+    canvas.open(examples.template("Demo (no download)"))
+    folded_height = canvas.on_node(3, "node.size[1]")
+    for _ in range(2):
+        canvas.on_node(3, "widget('moss_more').callback()")
+        canvas.settle()
+        assert canvas.on_node(3, "node.size[1]") > folded_height + 200
+        canvas.open(canvas.saved())
+        assert canvas.on_node(3, "node.size[1]") == folded_height
+
+
+@pytest.mark.parametrize(("kind", "text_boxes"), [("MossTTSModelLoader", 0), ("MossTTSGenerate", 1)])
+def test_a_new_node_has_spare_room_only_for_its_text(canvas, kind, text_boxes):
+    script = "(kind) => { const node = LiteGraph.createNode(kind); return node.size[1] - node.computeSize()[1] }"
+    assert 0 <= canvas.page.evaluate(script, kind) <= 100 * text_boxes
+
+
+def test_the_arrows_of_loudness_give_only_valid_values(canvas):
+    canvas.open(examples.template("Demo (no download)"))
+    values = []
+    for arrow in ("decrementValue", "decrementValue", "incrementValue", "incrementValue"):
+        canvas.on_node(3, f"widget('loudness').{arrow}({{ node, canvas: app.canvas }})")
+        values.append(canvas.graph()["3"]["inputs"]["loudness"])
+    assert values == [-14, -14.5, -14, 0]
+
+
+def test_the_search_box_finds_generate_by_what_it_does(canvas):
+    canvas.open({"nodes": [], "links": [], "version": 0.4})
+    canvas.page.mouse.dblclick(800, 600)
+    search = canvas.page.get_by_role("dialog")
+    result = search.get_by_role("option").filter(has_text="Generate").filter(has_text="MOSS-TTS")
+    for words in ("text to speech", "speech", "speak", "voice clone", "克隆", "文本转语音"):
+        search.locator("input").first.fill("KSampler")
+        expect(result).to_have_count(0)
+        search.locator("input").first.fill(words)
+        expect(result).to_have_count(1)
+    canvas.page.keyboard.press("Escape")
+
+
 def test_a_new_nodes_seed_stays_fixed(canvas):
     assert canvas.page.evaluate("LiteGraph.createNode('MossTTSScript').widgets[2].value") == "fixed"
 
 
-def test_load_text_uploads_a_file(host, canvas):
+def choose_file(canvas, name, content):
+    """Opens a Load Text node and chooses a file with its button."""
     canvas.open({"nodes": [saved_node(1, "MossTTSLoadText", ["chapter.txt"])], "links": [], "version": 0.4})
     with canvas.page.expect_file_chooser() as chooser:
-        canvas.page.evaluate("app.graph.getNodeById(1).widgets.find((widget) => widget.type === 'button').callback()")
-    chooser.value.set_files({"name": "我的 notes.md", "mimeType": "text/markdown", "buffer": b"# Hello"})
+        canvas.on_node(1, "widget('upload a file').callback()")
+    chooser.value.set_files({"name": name, "mimeType": "application/octet-stream", "buffer": content})
+
+
+def test_load_text_refuses_a_pdf_before_uploading_it(host, canvas):
+    choose_file(canvas, "novel.pdf", b"%PDF-1.7")
+    expect(
+        canvas.page.get_by_text("novel.pdf is of a kind that cannot be read. Save it as one of .txt")
+    ).to_be_visible()
+    assert canvas.graph()["1"]["inputs"]["file"] == "chapter.txt"
+    assert not (host.base / "input" / "novel.pdf").exists()
+
+
+def test_load_text_uploads_a_file(host, canvas):
+    choose_file(canvas, "我的 notes.md", b"# Hello")
     canvas.page.wait_for_function("app.graph.getNodeById(1).widgets[0].value === '我的 notes.md'")
     assert (host.base / "input" / "我的 notes.md").read_bytes() == b"# Hello"
     assert canvas.graph()["1"]["inputs"] == {"file": "我的 notes.md", "chapters": "", "encoding": "auto"}

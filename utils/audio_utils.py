@@ -1,4 +1,7 @@
-"""ComfyUI's AUDIO to and from the engine's."""
+"""Converts between ComfyUI's AUDIO and the engine's `Audio` and `Voice`.
+
+AUDIO is `{"waveform": tensor[batch, channels, samples], "sample_rate": int}`.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,6 +9,7 @@ from typing import Any
 import torch
 
 from ..mosstts import Audio, InputError, Voice
+from ..mosstts.core.messages import Field, Message
 
 ComfyAudio = Mapping[str, Any]
 
@@ -14,28 +18,57 @@ def to_comfy(audio: Audio) -> dict[str, Any]:
     return {"waveform": audio.samples[None], "sample_rate": audio.rate}
 
 
-def to_voice(audio: ComfyAudio | None, name: str, transcript: str, warnings: list[str]) -> Voice | None:
-    """`name` is the input's. An input that is not connected, or a video without sound, gives None."""
+def to_audio(audio: ComfyAudio, input_name: str, warnings: list[str]) -> Audio:
+    """The first clip of an AUDIO input, as float32 on the CPU. A batch of several adds a warning."""
+    field = Field(input_name)
+    if not _holds_audio(audio):
+        raise InputError(Message("{name} holds no audio. Connect an AUDIO output, such as Load Audio's.", name=field))
+    clips = _as_batch(audio["waveform"])
+    if len(clips) > 1:
+        warnings.append(
+            Message("{name} is a batch of {count} clips; only the first was used.", name=field, count=len(clips))
+        )
+    return Audio(_as_float(clips[0]), int(audio["sample_rate"]))
+
+
+def to_voice(audio: ComfyAudio | None, input_name: str, transcript: str, warnings: list[str]) -> Voice | None:
+    """An AUDIO input as a voice that is named after the input.
+
+    `audio` is None, and so is the result, for an input that is not connected and for a video without sound.
+    """
     if audio is None:
         return None
+    name = Message("{name}", name=Field(input_name))
+    return Voice(to_audio(audio, input_name, warnings), transcript, name)
+
+
+def chosen_voice(voice: Voice | None, reference_audio: ComfyAudio | None, warnings: list[str]) -> Voice | None:
+    """The voice of a node that has both of these inputs. `voice` wins."""
+    if voice is None:
+        return to_voice(reference_audio, "reference_audio", "", warnings)
+    if reference_audio is not None:
+        warnings.append(Message("{reference_audio} was ignored: {voice} is connected too."))
+    return voice
+
+
+def _holds_audio(audio: ComfyAudio) -> bool:
+    """Other packs' nodes can put anything on an AUDIO link."""
     try:
-        waveform, rate = audio["waveform"], int(audio["sample_rate"])
+        waveform = audio["waveform"]
+        int(audio["sample_rate"])
     except (KeyError, TypeError, ValueError):
-        waveform, rate = None, 0
-    if (
-        not isinstance(waveform, torch.Tensor)
-        or not 1 <= waveform.ndim <= 3
-        or (waveform.ndim == 3 and not len(waveform))
-    ):
-        raise InputError(f"{name} holds no audio. Connect an AUDIO output, such as Load Audio's.")
-    if waveform.ndim == 3 and len(waveform) > 1:
-        warnings.append(f"{name} is a batch of {len(waveform)} clips; only the first was used.")
-    samples = torch.atleast_2d(waveform[0] if waveform.ndim == 3 else waveform)
+        return False
+    if not isinstance(waveform, torch.Tensor):
+        return False
+    return 1 <= waveform.ndim <= 3 and len(_as_batch(waveform)) > 0
+
+
+def _as_batch(waveform: torch.Tensor) -> torch.Tensor:
+    """Adds the batch and channel axes that some packs leave out."""
+    return waveform if waveform.ndim == 3 else torch.atleast_2d(waveform)[None]
+
+
+def _as_float(samples: torch.Tensor) -> torch.Tensor:
+    """Integer samples are scaled to the range from -1 to 1. The result is a copy, since the input is cached."""
     full_scale = 1 if samples.is_floating_point() else torch.iinfo(samples.dtype).max + 1
-    return Voice(Audio(samples.to("cpu", torch.float32) / full_scale, rate), transcript, name)
-
-
-def one_voice(voice: Voice | None, reference_audio: ComfyAudio | None, warnings: list[str]) -> Voice | None:
-    if voice is not None and reference_audio is not None:
-        warnings.append("reference_audio was ignored: voice is connected too.")
-    return voice or to_voice(reference_audio, "reference_audio", "", warnings)
+    return samples.to("cpu", torch.float32) / full_scale

@@ -1,6 +1,5 @@
 """ComfyUI's device, progress bar and Cancel button."""
 
-import logging
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -8,63 +7,71 @@ from typing import Any
 import torch
 
 from ..mosstts import Progress
+from . import canvas
+from .canvas import node_result
 from .constants import AUTO
 
-STATUS_SECONDS = 0.5
+__all__ = ["NodeProgress", "chosen_device", "cuda_graphs_allowed", "node_result"]
+
+STATUS_INTERVAL_SECONDS = 0.5
 
 
 def chosen_device(name: str) -> str | torch.device:
+    """The device for a `device` input, where `auto` is ComfyUI's own."""
     from comfy import model_management
 
     return model_management.get_torch_device() if name == AUTO else name
 
 
 def cuda_graphs_allowed() -> bool:
+    """False if ComfyUI was started with --disable-cuda-graphs, a flag that older releases lack."""
     from comfy.cli_args import args
 
     return not getattr(args, "disable_cuda_graphs", False)
 
 
-def node_result(outputs: tuple, warnings: Sequence[str], summary: str = "") -> dict[str, Any]:
-    """`web/report.js` shows the warnings and the summary on the node."""
-    for warning in warnings:
-        logging.warning("MOSS-TTS: %s", warning)
-    return {"ui": {"moss_warnings": list(warnings), "moss_summary": [summary]}, "result": outputs}
-
-
 class NodeProgress:
-    """Moves the node's bar, once through for each stage, and raises when the user cancels."""
+    """The `on_progress` of a running node. It moves the bar, shows the status, and raises when the user cancels.
 
-    def __init__(self, node_id: str | None) -> None:
-        self._node_id = node_id
+    `node_id` is None where Python code calls a node directly, and there is then no canvas to tell.
+    `warnings` are those that the node has found in its inputs.
+    """
+
+    def __init__(self, node_id: str | None, warnings: Sequence[str] = ()) -> None:
+        self._has_canvas = node_id is not None
+        self._warnings = list(warnings)
         self._stage: tuple[str, str] | None = None
         self._bar: Any = None
-        self._status_due = 0.0
+        self._next_status_time = 0.0
 
     def __enter__(self) -> "NodeProgress":
         return self
 
-    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        # The canvas keeps the last status on show.
-        if self._node_id is not None and self._stage is not None:
-            _send_status("Stopped" if failure else "Done", self._node_id)
+    def __exit__(self, *_: object) -> None:
+        self._send_status("")
 
     def __call__(self, progress: Progress) -> None:
-        from comfy import model_management, utils
+        from comfy import model_management
 
-        # The bar checks for Cancel only when it has moved enough to be sent.
+        # The bar checks for Cancel only when it has moved enough to be sent, which can take seconds.
         model_management.throw_exception_if_processing_interrupted()
-        if self._stage != (progress.stage, progress.subject):
-            self._stage = (progress.stage, progress.subject)
-            self._bar = utils.ProgressBar(progress.total)
+        self._move_bar(progress)
+        new_warnings = [warning for warning in progress.warnings if warning not in self._warnings]
+        self._warnings += new_warnings
+        if new_warnings or time.monotonic() >= self._next_status_time:
+            self._send_status(str(progress))
+
+    def _move_bar(self, progress: Progress) -> None:
+        """Each stage fills a bar of its own."""
+        from comfy.utils import ProgressBar
+
+        stage = (progress.stage, progress.subject)
+        if stage != self._stage:
+            self._stage = stage
+            self._bar = ProgressBar(progress.total)
         self._bar.update_absolute(progress.done, progress.total)
-        if self._node_id is not None and time.monotonic() >= self._status_due:
-            self._status_due = time.monotonic() + STATUS_SECONDS
-            _send_status(str(progress), self._node_id)
 
-
-def _send_status(text: str, node_id: str) -> None:
-    from server import PromptServer
-
-    if server := getattr(PromptServer, "instance", None):
-        server.send_progress_text(text, node_id)
+    def _send_status(self, status: str) -> None:
+        self._next_status_time = time.monotonic() + STATUS_INTERVAL_SECONDS
+        if self._has_canvas:
+            canvas.send_status(status, self._warnings)

@@ -33,8 +33,14 @@ def supply_files(host):
 
 
 def for_demo(graph, server):
-    """The inputs to change, by node."""
+    """The inputs to change, by node: Demo as the model, and the files that a user would choose."""
     changes = {}
+    recordings = ["my_voice.wav", "her_voice.wav"]
+    for key in sorted(graph, key=int, reverse=True):
+        if graph[key]["class_type"] == "LoadAudio":
+            changes[key] = {"audio": recordings.pop(0)}
+        if graph[key]["class_type"] == "LoadVideo":
+            changes[key] = {"file": "film.mp4"}
     for key, node in graph.items():
         if "model_variant" in node["inputs"]:
             assert catalog.find(node["inputs"]["model_variant"])
@@ -44,3 +50,7 @@ def for_demo(graph, server):
         if node["class_type"] == "MossTTSListener":
             changes[key] = {"local_model_path": str(whisper_folder())}
     return changes
+
+
+def template(title):
+    return read(ROOT / "example_workflows" / f"MOSS-TTS {title}.json")

@@ -6,10 +6,19 @@ import uuid
 from mosstts.engine import catalog
 
 from .comfy_host import Graph
+from .folders import copy, edit_tensors
+from .paths import DEMO
 
 
 def demo_pipe(graph):
     return graph.add("MossTTSModelLoader", model_variant=catalog.DEMO.label)
+
+
+def endless_model(folder):
+    """The loader's inputs for a copy of Demo that never ends a take at temperature 0."""
+    model = copy(DEMO / "model", folder)
+    edit_tensors(model, lambda tensors: tensors["lm_heads.0.weight"].zero_())
+    return {"local_model_path": str(model), "codec_local_path": str(DEMO / "codec")}
 
 
 def process(host, keep_demo=False):

@@ -1,0 +1,45 @@
+"""What a node tells the browser: its status, its report, and the inputs that an error names.
+
+`web/report/events.js` receives all of it.
+"""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from ..mosstts.core.errors import MossError
+from ..mosstts.core.messages import Field
+
+STATUS_EVENT = "moss-tts.status"
+FIELDS_EVENT = "moss-tts.fields"
+
+
+def node_result(outputs: tuple, warnings: Sequence[str], summary: str = "") -> dict[str, Any]:
+    """A node's return value, with the warnings and the summary to show on it. ComfyUI caches them with the outputs."""
+    for warning in warnings:
+        logging.warning("MOSS-TTS: %s", warning)
+    report = {"moss_warnings": [str(warning) for warning in warnings], "moss_summary": [str(summary)]}
+    return {"ui": report, "result": outputs}
+
+
+def send_status(status: str, warnings: Sequence[str]) -> None:
+    """Shows a line of status, and the warnings that are known so far, on the node that is running."""
+    _send(STATUS_EVENT, {"status": status, "warnings": list(warnings)})
+
+
+def send_error_fields(error: MossError) -> None:
+    """Sends the inputs that an error names. ComfyUI's own event, which follows, carries only the error's text."""
+    fields = [part.id for part in error.message.parts if isinstance(part, Field)]
+    _send(FIELDS_EVENT, {"fields": fields})
+
+
+def _send(event: str, content: dict[str, Any]) -> None:
+    """Sends an event about the running node to the client that queued the prompt."""
+    from server import PromptServer
+
+    server = getattr(PromptServer, "instance", None)
+    # A prompt from the API may have no client, and ComfyUI would then send the event to every browser.
+    if server is None or server.client_id is None:
+        return
+    address = {"prompt_id": server.last_prompt_id, "node": server.last_node_id}
+    server.send_sync(event, address | content, server.client_id)

@@ -1,0 +1,71 @@
+// How each event of a queued prompt changes the reports of the workflow that it was queued from.
+import { isOurs } from "../nodes.js";
+
+/** The types of our nodes in an API prompt, by execution id. */
+export function ourNodeTypes(prompt) {
+  const nodeTypes = {};
+  for (const [id, node] of Object.entries(prompt)) {
+    if (isOurs(node.class_type)) nodeTypes[id] = node.class_type;
+  }
+  return nodeTypes;
+}
+
+/** The text of an error that ComfyUI found before the run. */
+function validationText(error) {
+  if (error.type === "custom_validation_failed") {
+    return error.details.replace(`${error.extra_info.input_name} - `, ""); // What remains is our own sentence.
+  }
+  return `${error.message}: ${error.details}`;
+}
+
+/** Our errors are whole sentences. Any other may mean nothing without its type, as a KeyError does. */
+function exceptionText({ exception_type: type, exception_message: message }) {
+  return type.includes(".mosstts.") ? message.trim() : `${type}: ${message.trim()}`;
+}
+
+export class Job {
+  /** `nodeErrors` are ComfyUI's reasons for refusing nodes. It still runs the outputs that do not need those. */
+  constructor(reports, { nodeTypes, nodeErrors }) {
+    this.reports = reports;
+    this.nodeTypes = nodeTypes;
+    this.nodeErrors = nodeErrors;
+  }
+
+  /** Drops the last run's reports. Those of cached nodes still hold, unless they tell of a failure. */
+  start(cachedIds) {
+    for (const id of Object.keys(this.nodeTypes)) {
+      const stillHolds = cachedIds.includes(id) && this.reports[id]?.summary;
+      if (!stillHolds) delete this.reports[id];
+    }
+    this.showRefusals();
+  }
+
+  showRefusals() {
+    for (const [id, { errors }] of Object.entries(this.nodeErrors)) {
+      const fields = errors.map((error) => error.extra_info?.input_name);
+      this.replace(id, { error: errors.map(validationText).join("\n"), fields });
+    }
+  }
+
+  finishNode(id, output) {
+    if (!output?.moss_summary) return;
+    this.replace(id, { warnings: output.moss_warnings, summary: output.moss_summary.join("\n") });
+  }
+
+  fail(event) {
+    this.amend(event.node_id, { error: exceptionText(event) });
+  }
+
+  /** Takes every status line away, since no node of the job is running any more. */
+  stop() {
+    for (const id of Object.keys(this.nodeTypes)) delete this.reports[id]?.status;
+  }
+
+  replace(id, report) {
+    if (id in this.nodeTypes) this.reports[id] = { nodeType: this.nodeTypes[id], ...report };
+  }
+
+  amend(id, changes) {
+    this.replace(id, { ...this.reports[id], ...changes });
+  }
+}

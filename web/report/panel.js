@@ -1,0 +1,116 @@
+// Draws the panel at the foot of a node: first the error and the warnings, then the status or the summary.
+import { unfoldInputs } from "../advanced.js";
+import { isChinese, setExtraHeight } from "../nodes.js";
+
+const WIDGET_NAME = "moss_report";
+const WIDGET_MARGIN = 10; // what the classic canvas leaves on each side of a DOM widget
+const WIDGET_GAP = 4;
+const ONE_LINE_HEIGHT = 22; // the content's height until it has been measured
+
+document.head.append(
+  Object.assign(document.createElement("link"), { rel: "stylesheet", href: new URL("panel.css", import.meta.url) }),
+);
+
+const panels = new WeakMap(); // node -> Panel
+
+/** Reports quote users' texts and file names, so they are only ever set as text. */
+function textElement(className, text) {
+  return Object.assign(document.createElement("div"), { className, textContent: text });
+}
+
+/** A group of lines that scrolls if it is very long, as a book's chapters are. */
+function section(className, children) {
+  const element = Object.assign(document.createElement("div"), { className, tabIndex: -1 });
+  element.dataset.captureWheel = "true"; // Nodes 2.0 would otherwise zoom the canvas.
+  element.append(...children);
+  return element;
+}
+
+function sectionsOf(report) {
+  const problems = (report.warnings ?? []).map((warning) => textElement("moss-tts-warning", warning));
+  if (report.error) problems.unshift(textElement("moss-tts-error", report.error));
+  const details = [];
+  if (report.cancelled) details.push(textElement("moss-tts-cancelled", isChinese() ? "已取消。" : "Cancelled."));
+  if (report.summary) details.push(textElement("moss-tts-summary", report.summary));
+  const sections = [section("moss-tts-problems", problems), section("moss-tts-details", details)];
+  return sections.filter((element) => element.hasChildNodes());
+}
+
+/** A node in a subgraph that is used several times has a report for each use, headed by its execution id. */
+function elementsOf(reports) {
+  if (reports.length === 1) return sectionsOf(reports[0]);
+  return reports.flatMap((report) => [textElement("moss-tts-heading", `#${report.id}`), ...sectionsOf(report)]);
+}
+
+class Panel {
+  constructor(node) {
+    this.node = node;
+    this.widget = null;
+    this.contentHeight = ONE_LINE_HEIGHT;
+    this.shownJson = "[]";
+    this.body = document.createElement("div");
+    this.status = textElement("moss-tts-status", "");
+    this.content = textElement("moss-tts-report", "");
+    this.content.append(this.body, this.status);
+    // ComfyUI sets this element's size, so the content has an element of its own, which can be measured.
+    this.element = textElement("moss-tts-panel", "");
+    this.element.append(this.content);
+    new ResizeObserver(() => requestAnimationFrame(() => this.fitContent())).observe(this.content);
+  }
+
+  show(reports) {
+    this.status.textContent = reports.find((report) => report.status)?.status ?? "";
+    // New elements start scrolled to the top. They are made only for a new report, so that a reader keeps their place.
+    const json = JSON.stringify(reports.map((report) => ({ ...report, status: undefined })));
+    if (json !== this.shownJson) {
+      this.shownJson = json;
+      this.body.replaceChildren(...elementsOf(reports));
+      this.unfoldNamedInputs(reports);
+    }
+    if (this.content.textContent) this.addWidget();
+    else this.removeWidget();
+  }
+
+  /** Weights load when a node first needs them, so that node's error may name an input of the loader. */
+  unfoldNamedInputs(reports) {
+    const fields = reports.flatMap((report) => report.fields ?? []);
+    unfoldInputs(this.node, fields);
+    const loader = this.node.getInputNode(this.node.findInputSlot("moss_pipe"));
+    if (loader) unfoldInputs(loader, fields);
+  }
+
+  addWidget() {
+    if (this.widget) return;
+    const getHeight = () => this.contentHeight + 2 * WIDGET_MARGIN;
+    const options = { serialize: false, hideInPanel: true, getMinHeight: getHeight, getMaxHeight: getHeight };
+    this.widget = this.node.addDOMWidget(WIDGET_NAME, "div", this.element, options);
+    this.widget.serialize = false; // Saved values are matched to widgets by position.
+    this.setContentHeight(this.contentHeight);
+  }
+
+  removeWidget() {
+    if (!this.widget) return;
+    this.node.removeWidget(this.widget);
+    this.widget = null;
+    setExtraHeight(this.node, "report", 0);
+  }
+
+  /** How the lines wrap depends on the node's width and on the font, so the height is measured. */
+  fitContent() {
+    const isLaidOut = this.content.offsetHeight > 0; // It is not while the node is collapsed or off the screen.
+    if (this.widget && isLaidOut) this.setContentHeight(this.content.offsetHeight);
+  }
+
+  setContentHeight(height) {
+    this.contentHeight = height;
+    this.element.style.minHeight = `${height}px`;
+    const margins = LiteGraph.vueNodesMode ? 0 : 2 * WIDGET_MARGIN;
+    setExtraHeight(this.node, "report", height + margins + WIDGET_GAP);
+  }
+}
+
+/** Shows a node's reports, each with the execution `id` that it is for. Without any, the panel is taken away. */
+export function showReports(node, reports) {
+  if (!panels.has(node) && reports.length > 0) panels.set(node, new Panel(node));
+  panels.get(node)?.show(reports);
+}

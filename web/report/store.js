@@ -1,0 +1,42 @@
+// Keeps the reports of each open workflow, and the workflow that each queued job belongs to.
+//
+// A report is { nodeType, error, fields, warnings, status, summary, cancelled }, with all but the first optional.
+// Reports are kept apart from the nodes, which ComfyUI builds anew on every tab switch and undo, and apart from the
+// workflow's data, which users share. They outlive a reload in the browser tab's sessionStorage.
+import { app } from "../../../scripts/app.js";
+
+const STORAGE_KEY = "moss-tts.reports";
+
+// The key is ComfyUI's workflow object. A graph's id would not do, since two tabs of one template have the same id,
+// and a path changes when the workflow is first saved.
+const records = new WeakMap();
+const beforeReload = new Map(JSON.parse(sessionStorage.getItem(STORAGE_KEY) ?? "[]")); // path -> record
+
+function workflowStore() {
+  return app.extensionManager.workflow;
+}
+
+/** A workflow's record: `reports` by execution id, and its unfinished `jobs` by prompt id. */
+function recordOf(workflow) {
+  if (!records.has(workflow)) {
+    records.set(workflow, beforeReload.get(workflow.path) ?? { reports: {}, jobs: {} });
+    beforeReload.delete(workflow.path);
+  }
+  return records.get(workflow);
+}
+
+export function activeRecord() {
+  const workflow = workflowStore().activeWorkflow;
+  return workflow ? recordOf(workflow) : { reports: {}, jobs: {} };
+}
+
+/** The records of the open workflows, with those that ComfyUI has yet to reopen after a reload. */
+export function allRecords() {
+  const open = workflowStore().openWorkflows.map(recordOf);
+  return [...open, ...beforeReload.values()];
+}
+
+window.addEventListener("pagehide", () => {
+  const entries = workflowStore().openWorkflows.map((workflow) => [workflow.path, recordOf(workflow)]);
+  sessionStorage.setItem(STORAGE_KEY, JSON.stringify(entries));
+});
