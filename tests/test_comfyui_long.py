@@ -1,16 +1,21 @@
 """The nodes for long work in a real ComfyUI server, and the server under strain."""
 
 import random
+import re
+import uuid
 
 import pytest
+from support import examples
+from support.cases import demo_voice
 from support.comfy_host import Graph, read_wav
 from support.documents import srt, write_epub
 from support.nodes import demo_pipe, eventually, process
 from support.paths import DEMO, MODELS, whisper_folder
 from support.speech import listen, said, sentences, words_of
 
-from mosstts import Audio
+from mosstts import Audio, VoiceLibrary
 from mosstts.engine import catalog
+from mosstts.voices.library import read_voice
 
 MALE, FEMALE = (read_wav(DEMO / "voices" / f"{name}.wav") for name in ("male", "female"))
 
@@ -20,7 +25,9 @@ def audio_of(value):
 
 
 def test_six_characters_each_have_their_lines_on_their_track(host):
-    names, graph, cast = ["Ada", "Bruno", "Cleo", "Dmitri", "Esther", "Farid"], Graph(host), {}
+    names = ["Ada", "Bruno", "Cleo", "Dmitri", "Esther", "Farid"]
+    graph = Graph(host)
+    cast = {}
     lines = list(zip(names * 2, sentences(12, seed=4), strict=True))
     for name, clip in zip(names[:4], [FEMALE, MALE] * 2, strict=True):
         cast = {"cast": graph.add("MossTTSCast", name=name, voice=graph.add("MossTTSVoice", audio=clip), **cast)}
@@ -28,15 +35,13 @@ def test_six_characters_each_have_their_lines_on_their_track(host):
     key, _ = graph.add("MossTTSScript", moss_pipe=demo_pipe(graph), script=script, **cast)
     mix, subtitles, tracks = graph.run([key, 0], [key, 1], [key, 3]).values
 
-    assert (
-        said(audio_of(mix)) == words_of(" ".join(text for _, text in lines)) and f"Farid: {lines[-1][1]}" in subtitles
-    )
+    assert said(audio_of(mix)) == words_of(" ".join(text for _, text in lines))
+    assert f"Farid: {lines[-1][1]}" in subtitles
     for name, track, voice in zip(names, tracks, ["female", "male", "female", "male", None, None], strict=True):
         words = listen(audio_of(track))
         assert [word.text for word in words] == words_of(" ".join(text for who, text in lines if who == name))
-        assert {word.voice for word in words} == {voice or words[0].voice} and track["waveform"].shape == mix[
-            "waveform"
-        ].shape
+        assert {word.voice for word in words} == {voice or words[0].voice}
+        assert track["waveform"].shape == mix["waveform"].shape
 
 
 @pytest.mark.parametrize("clip", [MALE, FEMALE], ids=["male", "female"])
@@ -66,15 +71,62 @@ def test_a_voice_is_saved_loaded_and_loaded_again_when_it_changes(host):
     assert (host.base / "user/moss-tts/voices/Kim (earlier 1).mossvoice").is_file()
 
 
-def test_a_listener_writes_a_transcript_and_comfyui_manages_it(host):
+def save_voice(host, name, file_name):
+    """Saves a voice and speaks with it. The graph is the same each time, so ComfyUI may cache it."""
     graph = Graph(host)
-    listener = graph.add("MossTTSListener", local_model_path=str(whisper_folder()))
-    assert (
-        "how are you today"
-        in graph.run([graph.add("MossTTSVoice", audio=MALE, listener=listener)[0], 1]).values[0].lower()
-    )
-    host.request("/free", {"unload_models": True})
-    assert eventually(lambda: not process(host)["managed"].get("Whisper"))
+    voice = graph.add("MossTTSVoice", audio=graph.add("LoadAudio", audio=file_name))
+    saved = graph.add("MossTTSSaveVoice", name=name, voice=voice)
+    key, _ = graph.add("MossTTSGenerate", moss_pipe=demo_pipe(graph), text="Yes.", voice=saved)
+    result = graph.run([key, 2])
+    assert result.status == "success", result.message
+    return result
+
+
+def test_save_voice_writes_again_what_was_deleted_or_replaced_and_nothing_else(host):
+    examples.supply_files(host)
+    path = host.base / "user/moss-tts/voices/Anna.mossvoice"
+    save_voice(host, "Anna", "her_voice.wav")
+    samples = read_voice(path).audio.samples
+    assert save_voice(host, "Anna", "her_voice.wav").progress_events == 0
+
+    for _ in range(2):
+        path.unlink()
+        save_voice(host, "Anna", "her_voice.wav")
+        assert read_voice(path).audio.samples.equal(samples)
+
+    save_voice(host, "Anna", "my_voice.wav")
+    save_voice(host, "Anna", "her_voice.wav")
+    assert read_voice(path).audio.samples.equal(samples)
+
+
+def test_a_script_is_read_again_when_the_narrators_voice_changes(host):
+    library = VoiceLibrary(host.base / "user/moss-tts/voices")
+    for voice in ("male", "female"):
+        library.save(demo_voice(voice), "Narrator")
+        graph = Graph(host)
+        link = graph.add("MossTTSScript", moss_pipe=demo_pipe(graph), script="Good morning.\nAl: Yes.")
+        assert listen(audio_of(graph.run(link).values[0]))[0].voice == voice
+
+
+def test_a_listener_writes_a_transcript_and_comfyui_manages_it(host):
+    def loader(graph):
+        return graph.add("MossTTSListener", local_model_path=str(whisper_folder()))
+
+    def loaded_bytes():
+        """The loader stays in the graph, so that only ComfyUI's unloading can take Whisper away."""
+        graph = Graph(host)
+        probe = graph.add("ProbeProcess", run=uuid.uuid4().hex, keep_listener=loader(graph))
+        managed = graph.run(probe).values[0]["managed"]
+        return sum(size for name, size in managed.items() if "Whisper" in name)
+
+    # For the second clip, Whisper has to load again.
+    for clip, words in [(MALE, "how are you today"), (FEMALE, "hello world")]:
+        graph = Graph(host)
+        key, _ = graph.add("MossTTSVoice", audio=clip, listener=loader(graph))
+        assert words in graph.run([key, 1]).values[0].lower()
+        assert loaded_bytes() > 100e6  # Whisper base has 74 million weights.
+        host.request("/free", {"unload_models": True})
+        assert eventually(lambda: loaded_bytes() == 0)
 
 
 def test_load_text_reads_only_the_input_folder(host):
@@ -91,7 +143,9 @@ def test_load_text_reads_only_the_input_folder(host):
 
 
 def test_a_cancelled_render_resumes(host):
-    text, events = "\n".join(sentences(60, seed=9)), []
+    text = "\n".join(sentences(60, seed=9))
+    stored_counts = []
+    cancelled = []
 
     def run(on_progress=None):
         graph = Graph(host)
@@ -99,18 +153,20 @@ def test_a_cancelled_render_resumes(host):
         return graph.run([key, 0], [key, 2], on_progress=on_progress)
 
     def cancel():
-        events.append(len(list(host.base.glob("user/moss-tts/resume/*.segment"))))
-        if events[-1] > events[0] + 5 and events.count(None) == 0:
-            events.append(None)
+        stored_counts.append(len(list(host.base.glob("user/moss-tts/resume/*.segment"))))
+        if stored_counts[-1] > stored_counts[0] + 5 and not cancelled:
+            cancelled.append(True)
             host.request("/interrupt", {})
 
     assert run(cancel).status == "interrupted"
     audio, report = run().values
-    assert said(audio_of(audio)) == words_of(text) and "; 0 from an earlier run" not in report
+    assert said(audio_of(audio)) == words_of(text)
+    assert int(re.search(r"(\d+) from an earlier run", report)[1]) > 5
 
 
 def test_200_mixed_requests_leave_memory_flat_and_the_next_run_right(host):
-    chance, held = random.Random(0), []
+    chance = random.Random(0)
+    held = []
     loaders = [
         {"model_variant": catalog.DEMO.label, "precision": precision} for precision in ("auto", "int8", "bfloat16")
     ]
@@ -125,7 +181,8 @@ def test_200_mixed_requests_leave_memory_flat_and_the_next_run_right(host):
     ]
     for number in range(200):
         node, inputs, outcomes = chance.choice(jobs)
-        graph, cancels = Graph(host), [lambda: host.request("/interrupt", {})] * ("interrupted" in outcomes)
+        graph = Graph(host)
+        cancels = [lambda: host.request("/interrupt", {})] if "interrupted" in outcomes else []
         pipe = graph.add("MossTTSModelLoader", **loaders[number // 5 % len(loaders)])
         link = graph.add(node, moss_pipe=pipe, seed=number, **inputs)
         result = graph.run(link, on_progress=lambda cancels=cancels: cancels and cancels.pop()())

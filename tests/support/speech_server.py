@@ -15,20 +15,6 @@ from mosstts.audio.files import decode_audio
 ENGINE_IN_USE = threading.Lock()
 
 
-def wav_bytes(audio):
-    data = io.BytesIO()
-    with wave.open(data, "wb") as file:
-        file.setparams((1, 2, audio.rate, 0, "NONE", ""))
-        file.writeframes((audio.samples[0].clamp(-1, 1) * 32767).short().numpy().tobytes())
-    return data.getvalue()
-
-
-def task_of(body):
-    if "ambient_sound" in body:
-        return "sound"
-    return "dialogue" if "[S" in body["input"] else "speech"
-
-
 class Listening(ThreadingHTTPServer):
     request_queue_size = 256
 
@@ -38,22 +24,14 @@ class Listening(ThreadingHTTPServer):
 
 class SpeechServer:
     def __init__(self, kind, engine=None, fixed=None, latency=0.0):
-        self.kind = kind
-        self.engine = engine
-        self.fixed = fixed
-        self.latency = latency
+        self.kind, self.engine, self.fixed, self.latency = kind, engine, fixed, latency
         self.owner = {"sglang-omni": "sglang-omni", "vllm-omni": "vllm"}[kind]
         self.model = "moss-mini"
-        self.listing = None  # bytes to send in place of the list of models
-        self.bodies = []
-        self.headers = []
-        self.times = []
-        self.spoken = []
+        self.bodies, self.headers, self.times, self.spoken = [], [], [], []
         self.script = []  # what to do with the next requests: (status, headers, body), "drop" or "hang"
         self.dies_after = None  # takes
         self.barrier = None
-        self.busy = 0
-        self.most_busy = 0
+        self.busy = self.most_busy = 0
         self.lock = threading.Lock()
         self._server = Listening(("127.0.0.1", 0), Handler)
         self._server.stand_in = self
@@ -75,7 +53,7 @@ class SpeechServer:
         text = body.get("ambient_sound") or body["input"]
         request = Request(
             text,
-            task=task_of(body),
+            task="sound" if "ambient_sound" in body else "dialogue" if "[S" in text else "speech",
             voices=tuple(voice(field) for field in ("ref_audio", "ref_audio_2") if field in body),
             instruction=body.get("instructions", ""),
             seconds=body.get("duration_seconds"),
@@ -93,12 +71,10 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server = self.server.stand_in
         server.headers.append(dict(self.headers))
-        listing = json.dumps({"data": [{"id": server.model, "owned_by": server.owner}]}).encode()
-        self.answer(200, {}, server.listing or listing)
+        self.answer(200, {}, json.dumps({"data": [{"id": server.model, "owned_by": server.owner}]}).encode())
 
     def do_POST(self):
-        server = self.server.stand_in
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        server, body = self.server.stand_in, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         with server.lock:
             server.bodies.append(body)
             server.headers.append(dict(self.headers))
@@ -134,13 +110,15 @@ class Handler(BaseHTTPRequestHandler):
                 "X-Completion-Tokens": take.steps,
                 "X-Finish-Reason": "length" if take.ending == "limit" else "stop",
             }
-        return 200, headers, wav_bytes(take.audio)
+        data = io.BytesIO()
+        with wave.open(data, "wb") as file:
+            file.setparams((1, 2, take.audio.rate, 0, "NONE", ""))
+            file.writeframes((take.audio.samples[0].clamp(-1, 1) * 32767).short().numpy().tobytes())
+        return 200, headers, data.getvalue()
 
     def answer(self, status, headers, body):
-        """A header whose value is None is left out."""
         self.send_response(status)
-        for name, value in {"Content-Length": len(body), **headers}.items():
-            if value is not None:
-                self.send_header(name, str(value))
+        for name, value in {**headers, "Content-Length": len(body)}.items():
+            self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(body)

@@ -49,9 +49,10 @@ class ProbeProcess:
 
     @classmethod
     def INPUT_TYPES(cls) -> dict:
-        return {"required": {"run": ("STRING", {})}, "optional": {"keep": ("MOSS_TTS_PIPE", {})}}
+        kept = {"keep": ("MOSS_TTS_PIPE", {}), "keep_listener": ("MOSS_TTS_LISTENER", {})}
+        return {"required": {"run": ("STRING", {})}, "optional": kept}
 
-    def look(self, run: str, keep: object = None) -> tuple[dict]:
+    def look(self, run: str, **kept: object) -> tuple[dict]:
         from comfy import model_management
 
         alive = [type(item).__name__ for item in gc.get_objects() if "mosstts." in str(type(item).__module__)]
