@@ -1,16 +1,19 @@
 """Folders as users have them: recognised, or refused with the cause."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
 import torch
+from safetensors.torch import save_file
 from support.folders import copy, edit_config, edit_tensors
 from support.paths import DEMO, MODELS
 
 import mosstts
-from mosstts import CheckpointError, Request
+from mosstts import CheckpointError, InputError, Request
 from mosstts.checkpoints.store import Store
+from mosstts.checkpoints.tensors import Tensors
 from mosstts.engine import catalog
 from mosstts.models.identify import identify
 
@@ -71,9 +74,29 @@ def truncate(path):
     path.write_bytes(path.read_bytes()[:-100])
 
 
+def edit_header(folder, **fields):
+    """Change fields of one tensor in model.safetensors."""
+    data = (folder / "model.safetensors").read_bytes()
+    data_start = 8 + int.from_bytes(data[:8], "little")
+    header = json.loads(data[8:data_start])
+    header[max(header)].update(fields)
+    encoded = json.dumps(header).encode()
+    (folder / "model.safetensors").write_bytes(len(encoded).to_bytes(8, "little") + encoded + data[data_start:])
+
+
+def edit_tokenizer(folder, **fields):
+    path = folder / "tokenizer.json"
+    path.write_text(json.dumps(json.loads(path.read_bytes()) | fields))
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
+        (lambda f: edit_header(f, dtype=["F32"]), "not a whole safetensors file"),
+        (lambda f: edit_header(f, data_offsets=[-4, 0]), "not a whole safetensors file"),
+        (lambda f: edit_header(f, data_offsets=[0, 4]), "model.safetensors is damaged at"),
+        (lambda f: edit_tokenizer(f, added_tokens=[7]), "`added_tokens` is not an object"),
+        (lambda f: (f / "config.json").write_text("[" * 100_000), "config.json is not valid JSON"),
         (lambda f: (f / "config.json").unlink(), "^local_model_path: .* has no config.json"),
         (lambda f: (f / "tokenizer.json").unlink(), "has no tokenizer.json"),
         (lambda f: (f / "model.safetensors").unlink(), "has no model.safetensors"),
@@ -149,3 +172,84 @@ def test_the_two_stereo_codecs_are_told_apart(model, codec):
 def test_a_model_that_the_hubs_cache_or_another_pack_holds_is_not_downloaded(tmp_path, place):
     folder = copy(MODELS / "local", tmp_path / place.format(catalog.LOCAL.repository.folder_name))
     assert load("local", store=Store(tmp_path / "models", searched_last=(tmp_path / "other",))).folder == folder
+
+
+def test_the_weights_are_part_of_the_fingerprint(tmp_path):
+    def fingerprint(model=DEMO / "model", codec=DEMO / "codec"):
+        return load(model, codec).fingerprint
+
+    model = copy(DEMO / "model", tmp_path / "model")
+    codec = copy(DEMO / "codec", tmp_path / "codec")
+    assert fingerprint(model, codec) == fingerprint()
+    for folder in (model, codec):
+        edit_tensors(folder, lambda tensors: tensors[max(tensors)].add_(1))
+    assert len({fingerprint(), fingerprint(model=model), fingerprint(codec=codec)}) == 3
+
+
+def test_each_kind_of_tensor_counts_in_the_fingerprint_of_either_format(tmp_path):
+    def fingerprints(name, **changes):
+        tensors = {"matrix": torch.ones(3, 2), "vector": torch.ones(2), **changes}
+        save_file(tensors, tmp_path / f"{name}.safetensors")
+        torch.save(tensors, tmp_path / f"{name}.bin")
+        return {Tensors.open(tmp_path / f"{name}{suffix}").fingerprint for suffix in (".safetensors", ".bin")}
+
+    found = fingerprints("base")
+    found |= fingerprints("tuned matrix", matrix=torch.tensor([[1.0, 2.0], [1.0, 1.0], [1.0, 1.0]]))
+    found |= fingerprints("tuned vector", vector=torch.tensor([1.0, 2.0]))
+    assert len(found) == 3
+
+
+def test_the_fingerprint_is_the_one_that_stored_takes_were_made_with():
+    assert Tensors.open(DEMO / "model" / "model.safetensors").fingerprint == (
+        "7c1e7bf8a734eceb7428ee1ce474bba428a56a0bfddee7e5c8f4dd6c16d588bd"
+    )
+
+
+def test_a_tensor_that_is_not_a_weight_does_not_break_the_fingerprint(tmp_path):
+    weight = {"weight": torch.ones(2)}
+    save_file(weight, tmp_path / "plain.safetensors")
+    save_file({**weight, "ids": torch.arange(3), "none": torch.ones(0, 2)}, tmp_path / "extra.safetensors")
+    assert len({Tensors.open(path).fingerprint for path in tmp_path.glob("*.safetensors")}) == 2
+
+
+@pytest.mark.parametrize(("name", "save"), [("model.safetensors", save_file), ("model.bin", torch.save)])
+@pytest.mark.parametrize("rows", [4, 5], ids=["same size", "other size"])
+def test_a_file_that_was_saved_again_after_it_was_opened_is_refused(tmp_path, name, save, rows):
+    path = tmp_path / name
+    save({"weight": torch.ones(4, 64)}, path)
+    os.utime(path, (0, 0))
+    tensors = Tensors.open(path)
+    assert tensors.read_rows("weight", [3]).sum() == 64
+    save({"weight": torch.zeros(rows, 64)}, path)
+    if rows != 4:
+        os.utime(path, (0, 0))  # as a tool that keeps the time would
+    with pytest.raises(CheckpointError, match=f"{name} has changed since the model was opened"):
+        tensors.read("weight")
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        r"\\host\share\model",
+        "//host/share/model",
+        r'"/\host\share"',
+        r"\\?\UNC\host\share",
+        r"\??\UNC\host\share",
+        r"\\?\C:\..\UNC\host\share",
+        r"\\nas\models-of-someone-else\model",
+    ],
+)
+def test_a_workflows_network_path_is_refused_before_it_is_looked_at(tmp_path, monkeypatch, typed):
+    store = Store(tmp_path, searched_first=(Path("//nas/models"),))
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="is a network path") as refusal:
+        patch.setattr(os.path, "exists", lambda path: pytest.fail(f"{path} was looked at"))
+        store.folder(typed, "codec_local_path")
+    assert refusal.value.field == "codec_local_path"
+
+
+@pytest.mark.skipif(os.name == "nt", reason="only elsewhere does a path with two slashes stay on this machine")
+def test_a_network_path_is_taken_inside_a_models_folder_and_from_the_command(ttsd):
+    share = Path(f"/{ttsd.parent}")
+    typed = str(share / ttsd.name)
+    assert Store(ttsd / "downloads", searched_first=(share,)).folder(typed, "local_model_path").samefile(ttsd)
+    assert Store.default().folder(typed, "local_model_path").samefile(ttsd)

@@ -105,7 +105,7 @@ class Store:
         if self.trusts_paths or not NETWORK_PATH.match(text):
             return
         path = PureWindowsPath(text)
-        is_in_models_folder = any(path.is_relative_to(PureWindowsPath(root)) for root in self._roots)
+        is_in_models_folder = any(path.is_relative_to(PureWindowsPath(str(root))) for root in self._roots)
         is_known = is_in_models_folder or LONG_LOCAL_PATH.match(text)
         if is_known and ".." not in path.parts:
             return
