@@ -1,5 +1,6 @@
-"""MOSS-TTS Listener."""
+"""The node MOSS-TTS Listener, which gives the other nodes a Whisper model."""
 
+from pathlib import Path
 from typing import Any
 
 from ..mosstts.listening.sizes import SIZES
@@ -32,7 +33,13 @@ class MossTTSListener:
         from ..mosstts import load_listener
         from ..utils.memory import ComfyMemory
 
-        store, device = folders.model_store(), backend.chosen_device(AUTO)
-        source = store.folder(local_model_path, "local_model_path") if local_model_path.strip() else model
+        store = folders.model_store()
+        memory = ComfyMemory()
+        source: str | Path = model
+        if local_model_path.strip():
+            source = store.folder(local_model_path, "local_model_path")
+        device = backend.chosen_device(AUTO)
         with backend.NodeProgress(node_id) as on_progress:
-            return (load_listener(source, device=device, store=store, memory=ComfyMemory(), on_progress=on_progress),)
+            listener = load_listener(source, device=device, store=store, memory=memory, on_progress=on_progress)
+        memory.add_guest(listener.part)
+        return (listener,)

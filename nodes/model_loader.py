@@ -1,19 +1,24 @@
-"""MOSS-TTS Model Loader."""
+"""The node MOSS-TTS Model Loader, which gives the other nodes their engine."""
 
+from pathlib import Path
 from typing import Any
 
 from ..mosstts import load
 from ..mosstts.core.types import KV_CACHES, PRECISIONS
 from ..mosstts.engine import catalog
+from ..mosstts.models.loading import CUDA_GRAPHS
 from ..utils import backend, folders
 from ..utils.constants import AUTO, CATEGORY, PIPE
 from ..utils.pipe import Pipe
 from . import widgets
 
+LISTED_CARDS = 4  # a fixed number, because a saved workflow must find the same menu on every machine
+
 
 class MossTTSModelLoader:
     DESCRIPTION = (
-        "Opens a MOSS model and its codec, downloading them on first use. Weights load when a node needs them."
+        "Chooses a MOSS model and checks that it fits in memory. The model and its codec are downloaded and loaded "
+        "when a node first needs them."
     )
     CATEGORY = CATEGORY
     FUNCTION = "load"
@@ -23,28 +28,9 @@ class MossTTSModelLoader:
 
     @classmethod
     def INPUT_TYPES(cls) -> dict[str, Any]:
-        model = widgets.choice(
-            [model.label for model in catalog.MODELS],
-            "The model to use. Demo needs no download, but is a test model that knows only 34 words. With "
-            "local_model_path, this settles what the folder's files leave open.",
-        )
-        precision = widgets.choice(
-            PRECISIONS, "auto is bfloat16 on a GPU and float32 on a CPU while that fits, then int8, then int4."
-        )
-        rare = {
-            "kv_cache": widgets.choice(KV_CACHES, "int8 halves the memory that long takes and batches need."),
-            "attention": widgets.choice(
-                [AUTO, "sdpa", "flash_attention_2"], "auto uses flash-attn where it is installed and can run."
-            ),
-            "device": widgets.choice([AUTO, "cpu", *(f"cuda:{n}" for n in range(4))], "auto is ComfyUI's device."),
-        }
         return {
-            "required": {
-                "model_variant": model,
-                "local_model_path": widgets.line("A model's folder, instead of the download."),
-                **widgets.advanced({"codec_local_path": widgets.line("A codec's folder, instead of the download.")}),
-            },
-            "optional": {"precision": precision, **widgets.advanced(rare)},
+            "required": _required_inputs(),
+            "optional": _optional_inputs(),
             "hidden": widgets.HIDDEN,
         }
 
@@ -57,27 +43,62 @@ class MossTTSModelLoader:
         kv_cache: str = AUTO,
         attention: str = AUTO,
         device: str = AUTO,
+        cuda_graphs: str = AUTO,
         node_id: str | None = None,
     ) -> dict[str, Any]:
-        from ..mosstts.models.local_engine import LocalEngine
         from ..utils.memory import ComfyMemory
 
-        store, memory = folders.model_store(), ComfyMemory()
+        store = folders.model_store()
+        memory = ComfyMemory()
+        model: str | Path = model_variant
+        if local_model_path.strip():
+            model = store.folder(local_model_path, "local_model_path")
         with backend.NodeProgress(node_id) as on_progress:
             engine = load(
-                store.folder(local_model_path, "local_model_path") if local_model_path.strip() else model_variant,
+                model,
                 variant=model_variant,
                 codec=codec_local_path.strip(),
                 precision=precision,
                 kv_cache=kv_cache,
                 attention=attention,
-                device=backend.chosen_device(device),
-                cuda_graphs=backend.cuda_graphs_allowed(),
+                device=device,
+                cuda_graphs=cuda_graphs if backend.cuda_graphs_allowed() else "off",
                 store=store,
                 memory=memory,
                 on_progress=on_progress,
+                # The text is not known yet, and a mistake in it should not cost a download.
+                defer_download=True,
             )
-        assert isinstance(engine, LocalEngine)
-        return backend.node_result(
-            (Pipe.of(engine, memory.patcher(engine.main_module)),), engine.warnings, engine.description
-        )
+        return backend.node_result((Pipe.of(engine, memory),), engine.warnings, engine.description)
+
+
+def _required_inputs() -> widgets.Inputs:
+    return {
+        "model_variant": widgets.choice(
+            [model.label for model in catalog.MODELS],
+            "The model to use. Demo needs no download, but is a test model that knows only 34 words. With "
+            "local_model_path, this settles what the folder's files leave open.",
+        ),
+        "local_model_path": widgets.line("A model's folder, instead of the download."),
+        **widgets.advanced({"codec_local_path": widgets.line("A codec's folder, instead of the download.")}),
+    }
+
+
+def _optional_inputs() -> widgets.Inputs:
+    precision = widgets.choice(
+        PRECISIONS,
+        "auto is bfloat16 on a GPU and float32 on a CPU, if the model and its decoder then fit together. Otherwise "
+        "it is int8, and int4 only if nothing else fits.",
+    )
+    cards = [f"cuda:{index}" for index in range(LISTED_CARDS)]
+    advanced = {
+        "kv_cache": widgets.choice(KV_CACHES, "int8 halves the memory that long takes and batches need."),
+        "attention": widgets.choice(
+            [AUTO, "sdpa", "flash_attention_2"], "auto uses flash-attn where it is installed and can run."
+        ),
+        "device": widgets.choice([AUTO, "cpu", *cards], "auto is ComfyUI's device. On a Mac, Nano runs on the CPU."),
+        "cuda_graphs": widgets.choice(
+            list(CUDA_GRAPHS), "auto replays each step as a CUDA graph, which is faster. Choose off if that fails."
+        ),
+    }
+    return {"precision": precision, **widgets.advanced(advanced)}

@@ -12,7 +12,7 @@ import mosstts
 from mosstts import GenerationError, InputError, Request
 from mosstts.core.types import ignore_progress
 from mosstts.decode.batch import GRAPH_POSITIONS, Batch
-from mosstts.models.local_engine import WORKING_BYTES
+from mosstts.runtime.plan import WORKING_BYTES
 
 TEXTS = ["Yes.", "One two three four five six seven.", "Red green blue.", "No."]
 REQUESTS = [Request(text, voices=(demo_voice("male"),)) for text in TEXTS]

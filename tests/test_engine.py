@@ -20,6 +20,7 @@ from mosstts.decode.job import Job
 from mosstts.decode.sampling import Sampler, settings_of
 from mosstts.layers.cache import WindowCache
 from mosstts.models.moss.codec import network as codec_network
+from mosstts.runtime.plan import WORKING_BYTES
 
 
 class Cancel(BaseException):
@@ -153,7 +154,7 @@ def test_parts_take_turns_when_memory_is_short(monkeypatch):
     engine, most = mosstts.load("demo", device="cpu"), []
     all_parts = (engine.main_module, engine.codec.decoder, engine.codec.encoder)
     monkeypatch.setattr("mosstts.runtime.memory.free_bytes", lambda _: 0)
-    monkeypatch.setattr(engine.memory, "capacity", lambda _: 1 << 40)
+    monkeypatch.setattr(engine.memory, "capacity", lambda _: WORKING_BYTES + engine.codec.decoder.size)
     request = Request("Hello.", voices=(demo_voice("male"),))
     (take,) = engine.generate([request], lambda _: most.append(sum(part.resident for part in all_parts)))
     assert max(most) == 1

@@ -42,7 +42,7 @@ def test_precision_follows_the_card(card):
     card(8)
     assert precisions(CUDA, "auto") == ["bfloat16", "int8", "int4"]
     card(7)
-    assert precisions(CUDA, "auto") == ["float32", "bfloat16 weights computed in float32", "int8", "int4"]
+    assert precisions(CUDA, "auto") == ["bfloat16 weights computed in float32", "int8", "int4"]
     with pytest.raises(InputError, match="precision: 'float16' is not known"):
         precisions(CUDA, "float16")
 

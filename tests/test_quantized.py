@@ -8,7 +8,7 @@ import torch
 from support.cases import assert_close, demo_voice
 from support.families import every_family, tiny, tiny_diffusion
 from support.folders import copy
-from support.paths import DEMO, MODELS, ROOT
+from support.paths import MODELS, ROOT
 from support.speech import listen, sentences, words_of
 
 import mosstts
@@ -19,7 +19,6 @@ from mosstts.kernels import selection
 from mosstts.kernels import torch_products as products
 from mosstts.kernels.linear import Dense, Dequantizing
 from mosstts.kernels.quantized import Int4, Int8
-from mosstts.models.local_engine import WORKING_BYTES
 from mosstts.runtime import device as hardware
 from mosstts.tuning import gptq
 from mosstts.tuning.checkpoint import quantize
@@ -177,24 +176,6 @@ def test_a_checkpoint_of_format_1_opens_with_its_values(tmp_path):
     marker.write_text(json.dumps({**json.loads(marker.read_text()), "version": 2}))
     with pytest.raises(CheckpointError, match="format version 2"):
         load(marker.parent)
-
-
-def test_auto_goes_down_the_precisions_and_then_says_what_is_needed(monkeypatch):
-    monkeypatch.setattr(selection, "works", lambda *_: False)
-
-    def load(**options):
-        return mosstts.load(DEMO / "model", codec=MODELS / "codec-nano", device="cpu", **options)
-
-    monkeypatch.setattr("mosstts.models.moss.engine._misfit", lambda *_: None)
-    for precision in ("float32", "bfloat16", "int8", "int4"):
-        monkeypatch.setattr("mosstts.runtime.memory.free_bytes", lambda _: 1 << 40)
-        needed = load(precision=precision).main_module.size * 9 // 8 + WORKING_BYTES
-        monkeypatch.setattr("mosstts.runtime.memory.free_bytes", lambda _, needed=needed: needed)
-        assert load().placement.storage == precision
-    assert load().warnings[0].startswith("Only int4 fits")
-    monkeypatch.setattr("mosstts.runtime.memory.free_bytes", lambda _: needed - 1)
-    with pytest.raises(InputError, match=r"in int4 needs .* GiB, but cpu can give .* choose a smaller model"):
-        load()
 
 
 def test_float32_from_16_bit_weights_equals_plain_float32(monkeypatch):

@@ -10,12 +10,16 @@ from support.paths import CONFORMANCE, real_checkpoints
 
 import mosstts
 from mosstts import Request
+from mosstts.checkpoints.shards import index_path, read_index
 from mosstts.checkpoints.tensors import Pickled, Stored
 from mosstts.decode.batch import cache_bytes
 from mosstts.engine import catalog
-from mosstts.models.local_engine import WORKING_BYTES
+from mosstts.kernels.placement import Placement
+from mosstts.models import sizing
+from mosstts.models.sound_effect.engine import DENOISING_BYTES
 from mosstts.runtime import device as hardware
 from mosstts.runtime.memory import Memory
+from mosstts.runtime.plan import TAKE_POSITIONS, WORKING_BYTES
 
 OFFICIAL = [model for model in catalog.MODELS if model.repository]
 every_model = pytest.mark.parametrize("model", OFFICIAL, ids=lambda model: model.name)
@@ -157,12 +161,53 @@ def on_a_card(repository, monkeypatch):
     return open_
 
 
-@every_model
+def every_kind_of_placement():
+    """Those of a card with bfloat16, of a card without it, and of an x86 CPU."""
+    meta = torch.device("meta")
+    yield Placement(meta, torch.bfloat16, "bfloat16", bf16_inputs=True)
+    yield Placement(meta, torch.bfloat16, "int4", bf16_inputs=True)
+    yield Placement(meta, torch.float32, "int8", int8_cache=True)
+    yield Placement(meta, torch.float32, "float32", lossless_fp16=True)
+
+
+@pytest.mark.parametrize("model", {model.sizes: model for model in OFFICIAL}.values(), ids=lambda model: model.name)
 def test_the_catalogue_has_the_true_sizes(model, on_a_card):
-    sizes = [
-        on_a_card(model, Card(), precision=precision).main_module.size for precision in ("bfloat16", "int8", "int4")
-    ]
-    assert [size / 2**30 for size in sizes] == pytest.approx(model.weights_gib, abs=0.051)
+    engine = on_a_card(model, Card())
+    for placement in every_kind_of_placement():
+        if model.codec:
+            modules = {engine.codec.decoder: hardware.decoder_placement(placement, model.codec.gpu_precision)}
+            take = TAKE_POSITIONS * engine.family.backbone.cache_shape(placement).bytes_per_position
+        else:
+            modules = {engine.text_encoder: placement.at_least_int8(), engine.decoder: placement.in_float32()}
+            take = DENOISING_BYTES
+        modules[engine.main_module] = placement
+        for module, wanted in modules.items():
+            module.change_placement(wanted)
+        estimate = sizing.estimate(model, placement)
+        true_sizes = [module.size for module in modules]
+        assert [*estimate.companions, estimate.model] == pytest.approx(true_sizes, rel=0.015, abs=5 << 20), placement
+        assert estimate.take == take
+    assert model.output == (engine.sample_rate, engine.channels)
+    assert model.extra_steps == engine.extra_steps
+    assert model.longest_seconds == engine.longest_seconds
+
+
+@every_model
+def test_the_catalogue_has_the_size_of_the_download(model, repository):
+    sizes = {model.repository: model.sizes.download_gb}
+    if model.codec:
+        sizes[model.codec.repository] = model.codec.download_gb
+    for wanted, gigabytes in sizes.items():
+        listed = json.loads((real_checkpoints() / wanted.name / "files.json").read_text())["files"]
+        folder = repository(wanted)[0]
+        files = [folder / name for name in wanted.files]
+        shards = [shard for path in files if index_path(path).exists() for shard in read_index(path, wanted.unused)]
+        names = {path.relative_to(folder).as_posix() for path in (*files, *shards)}
+        if model is catalog.SOUND_EFFECT_V2:
+            # This index is not at hand. The second shard holds only the text encoder's unused head.
+            names.add("text_encoder/model-00001-of-00002.safetensors")
+        true_bytes = sum(listed[name]["bytes"] for name in names & set(listed))
+        assert gigabytes == pytest.approx(true_bytes / 1e9, rel=0.03)
 
 
 def test_the_8b_needs_under_6_5_gib_at_every_stage_of_a_30_s_clone(on_a_card):

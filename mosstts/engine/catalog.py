@@ -13,10 +13,14 @@ from ..core.types import Sampling, Task
 from ..text import languages, normalizer
 
 DEMO_FOLDER = Path(__file__).resolve().parents[1] / "demo"
-FRAMES_PER_KNOWN_WORD, FRAMES_PER_STOP = 5.3, 3  # of a model with a vocabulary
+# How long a model with a vocabulary takes over a word, and over a punctuation mark.
+FRAMES_PER_KNOWN_WORD = 5.3
+FRAMES_PER_STOP = 3
 
 
 class Ability(Flag):
+    """What a model can do. Other code asks for these, and never compares models' names."""
+
     CLONE = auto()
     CONTINUE = auto()
     DURATION = auto()
@@ -31,13 +35,37 @@ class Ability(Flag):
 
 @dataclass(frozen=True)
 class Signs:
-    """How a folder shows its model. See `identify.py`."""
+    """What `models/identify.py` looks for in a folder to tell which model it holds."""
 
     model_type: str  # or a pipeline's class name
     codebooks: int | None = None
-    keys: tuple[str, ...] = ()  # the config has these
+    keys: tuple[str, ...] = ()  # keys that the config must have
     proof: str | None = None  # a file that only this model has
     hint: str | None = None  # a file that its lookalikes lack, unless they were fine-tuned
+
+
+@dataclass(frozen=True)
+class WeightSizes:
+    """The MiB of one module's weights in each precision."""
+
+    bfloat16: int
+    int8: int
+    int4: int
+    tables: int = 0  # the part that has the activations' type, and so doubles where those are float32
+    stored_in_float32: bool = False  # in its files
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """What the memory plan must know of a model before it is downloaded. A test compares these with the real files."""
+
+    download_gb: float  # without the codec
+    model: WeightSizes
+    cache: tuple[int, int, int] | None  # the KV cache's layers, heads and head size
+    # The rest describe a diffusion model.
+    text_encoder: WeightSizes | None = None
+    vae: WeightSizes | None = None
+    activations_mib: int = 0
 
 
 @dataclass(frozen=True)
@@ -45,6 +73,8 @@ class CodecInfo:
     repository: Repository
     stages: int  # in its encoder, which tells the codecs apart
     gpu_precision: str  # the narrowest in which its decoder stays above 35 dB
+    download_gb: float
+    decoder: WeightSizes
     output: tuple[int, int] = (48000, 2)  # rate and channels
     codebook_size: int = 1024
 
@@ -54,21 +84,25 @@ class ModelInfo:
     name: str  # for the command and `load`
     label: str  # in the loader's menu
     family: str  # the architecture, which `models/loading.py` maps to its module
-    repository: Repository | None  # None: shipped in DEMO_FOLDER
+    repository: Repository | None  # None for the model that is shipped in DEMO_FOLDER
     codec: CodecInfo | None
     signs: Signs
     tasks: tuple[Task, ...]  # what it was made for, the main one first
     abilities: Ability
     languages: tuple[str, ...]
     sampling: Sampling
+    sizes: Sizes
     text_sampling: Sampling = Sampling(1.5, 1.0, 50)  # noqa: RUF009 - it is frozen
     normalize: Callable[[str], str] | None = None
     dialogue_template: bool = False
     vocabulary: frozenset[str] | None = None  # the only words that it knows
-    weights_gib: tuple[float, float, float] = (0.0, 0.0, 0.0)  # of its main part in bfloat16, int8 and int4
-    segment_frames: int = 300  # the most that `auto` expects of one take
+    segment_frames: int = 300  # the longest take that `auto` plans
     shortest_reference: float = 5.0  # seconds of speech
     frame_rate: float = 12.5  # frames of audio in a second
+    extra_steps: int = 0  # how many more steps than frames a take needs
+    longest_seconds: float | None = None  # of a take, for a model that makes exactly the length that is asked for
+    own_output: tuple[int, int] | None = None  # rate and channels, for a model that decodes without a codec
+    slow_on_mps: bool = False  # it runs faster on a Mac's CPU than on its GPU
 
     @property
     def id(self) -> str:
@@ -76,14 +110,19 @@ class ModelInfo:
 
     @property
     def output(self) -> tuple[int, int]:
-        """The rate and channels of a model that is not opened here, but on a server."""
-        return (self.codec or CODEC_V1).output
+        """The sample rate and channels, for when the model's files are not at hand."""
+        return self.own_output or (self.codec or CODEC_V1).output
 
     def expected_frames(self, text: str) -> float:
+        """How long the model should take to speak a text."""
         if self.vocabulary is None:
             return languages.expected_frames(text)
-        known = sum(word in self.vocabulary for word in re.findall(r"[^\W_]+", text.lower()))
-        return known and FRAMES_PER_KNOWN_WORD * known + FRAMES_PER_STOP * len(re.findall("[.,!?;:]+", text))
+        words = re.findall(r"[^\W_]+", text.lower())
+        known_words = sum(word in self.vocabulary for word in words)
+        if known_words == 0:
+            return 0
+        stops = len(re.findall("[.,!?;:]+", text))
+        return FRAMES_PER_KNOWN_WORD * known_words + FRAMES_PER_STOP * stops
 
     def can(self, ability: Ability) -> bool:
         return ability in self.abilities
@@ -96,19 +135,31 @@ def _official(name: str, revision: str, *files: str, unused: tuple[str, ...] = (
 CODEC_FILES = ("config.json", "model.safetensors")
 MODEL_FILES = ("config.json", "tokenizer.json", "model.safetensors")
 CODEC_V1 = CodecInfo(
-    _official("MOSS-Audio-Tokenizer", "3cd226ba2947efa357ef453bcad111b6eafba782", *CODEC_FILES),
-    8,
-    "float16",
-    (24000, 1),
+    repository=_official("MOSS-Audio-Tokenizer", "3cd226ba2947efa357ef453bcad111b6eafba782", *CODEC_FILES),
+    stages=8,
+    gpu_precision="float16",
+    download_gb=7.1,
+    decoder=WeightSizes(1696, 852, 613, tables=1, stored_in_float32=True),
+    output=(24000, 1),
 )
 CODEC_V2 = CodecInfo(
-    _official("MOSS-Audio-Tokenizer-v2", "f6e20e543b33d2c252a7ef71bdf8aa71e5ff9169", *CODEC_FILES), 12, "bfloat16"
+    repository=_official("MOSS-Audio-Tokenizer-v2", "f6e20e543b33d2c252a7ef71bdf8aa71e5ff9169", *CODEC_FILES),
+    stages=12,
+    gpu_precision="bfloat16",
+    download_gb=8.5,
+    decoder=WeightSizes(2029, 1019, 733, tables=1, stored_in_float32=True),
 )
 CODEC_NANO = CodecInfo(
-    _official("MOSS-Audio-Tokenizer-Nano", "6aa02b01e445cc585582cf0ba480bc3ea6c8dd68", *CODEC_FILES), 9, "float32"
+    repository=_official("MOSS-Audio-Tokenizer-Nano", "6aa02b01e445cc585582cf0ba480bc3ea6c8dd68", *CODEC_FILES),
+    stages=9,
+    gpu_precision="float32",
+    download_gb=0.09,
+    decoder=WeightSizes(24, 14, 11, stored_in_float32=True),
 )
 CODECS = (CODEC_V1, CODEC_V2, CODEC_NANO)
-TIED_HEADS = ("text_lm_head.", "audio_lm_heads.")
+TIED_HEADS = ("text_lm_head.", "audio_lm_heads.")  # copies of the embeddings, which are never read
+LARGE_CACHE = (36, 8, 128)  # of Qwen3 4B and 8B
+SMALL_CACHE = (28, 8, 128)  # of Qwen3 1.7B
 
 PROMPT_FIELDS = Ability.DURATION | Ability.LANGUAGE_TAG | Ability.INSTRUCTION | Ability.SOUND
 SPEECH = PROMPT_FIELDS | Ability.CLONE | Ability.CONTINUE | Ability.CLONE_AND_CONTINUE
@@ -123,7 +174,8 @@ TTS = ModelInfo(
     tasks=("speech",),
     abilities=SPEECH | Ability.SEVERAL_VOICES,
     languages=languages.BEFORE_V15,
-    weights_gib=(13.4, 7.0, 4.9),
+    sizes=Sizes(17.0, WeightSizes(13761, 7140, 4978, tables=257), LARGE_CACHE),
+    extra_steps=32,
     sampling=Sampling(1.7, 0.8, 25, 1.0),
 )
 LOCAL = ModelInfo(
@@ -141,7 +193,7 @@ LOCAL = ModelInfo(
     tasks=("speech",),
     abilities=SPEECH | Ability.FEWER_CODEBOOKS,
     languages=languages.BEFORE_V15,
-    weights_gib=(3.9, 2.1, 1.7),
+    sizes=Sizes(6.1, WeightSizes(4014, 2137, 1716, tables=129), SMALL_CACHE),
     sampling=Sampling(1.0, 0.95, 50, 1.1),
 )
 TTSD = ModelInfo(
@@ -156,7 +208,8 @@ TTSD = ModelInfo(
     languages=languages.BEFORE_V15,
     sampling=Sampling(1.1, 0.9, 50, 1.1),
     text_sampling=Sampling(1.1, 0.9, 50),
-    weights_gib=(13.2, 6.7, 4.6),
+    sizes=Sizes(16.7, WeightSizes(13505, 6884, 4722, tables=129), LARGE_CACHE),
+    extra_steps=16,
     dialogue_template=True,
     segment_frames=750,
 )
@@ -170,7 +223,8 @@ VOICE_GENERATOR = ModelInfo(
     tasks=("design",),
     abilities=PROMPT_FIELDS | Ability.CONTINUE,
     languages=languages.CHINESE_AND_ENGLISH,
-    weights_gib=(2.8, 1.4, 1.0),
+    sizes=Sizes(4.2, WeightSizes(2816, 1474, 1053, tables=64), SMALL_CACHE),
+    extra_steps=16,
     sampling=Sampling(1.5, 0.6, 50, 1.1),
 )
 SOUND_EFFECT = ModelInfo(
@@ -183,7 +237,8 @@ SOUND_EFFECT = ModelInfo(
     tasks=("sound",),
     abilities=PROMPT_FIELDS,
     languages=languages.CHINESE_AND_ENGLISH,
-    weights_gib=(13.2, 6.7, 4.6),
+    sizes=Sizes(16.7, WeightSizes(13505, 6884, 4722, tables=129), LARGE_CACHE),
+    extra_steps=16,
     sampling=Sampling(1.5, 0.6, 50, 1.2),
 )
 TTS_V15 = replace(
@@ -210,7 +265,7 @@ LOCAL_V15 = ModelInfo(
     tasks=("speech",),
     abilities=PROMPT_FIELDS | Ability.CLONE | Ability.CONTINUE | Ability.SEVERAL_VOICES,
     languages=languages.ALL,
-    weights_gib=(7.0, 3.6, 2.5),
+    sizes=Sizes(9.1, WeightSizes(7196, 3661, 2562, tables=61), LARGE_CACHE),
     sampling=Sampling(1.7, 0.8, 25, 1.0),
     text_sampling=Sampling(1.0, 1.0, 50),
 )
@@ -230,8 +285,9 @@ NANO = ModelInfo(
     abilities=Ability.CLONE | Ability.CONTINUE,
     languages=languages.SMALL_MODELS,
     sampling=Sampling(0.8, 0.95, 25, 1.2),
-    weights_gib=(0.2, 0.1, 0.1),
-    segment_frames=220,  # the makers' 75 tokens
+    sizes=Sizes(0.24, WeightSizes(224, 136, 113, tables=24), (12, 12, 64)),
+    slow_on_mps=True,
+    segment_frames=220,  # the makers split a text after 75 tokens
     text_sampling=Sampling(1.0, 1.0, 50),
 )
 REALTIME = ModelInfo(
@@ -249,7 +305,7 @@ REALTIME = ModelInfo(
     tasks=("speech",),
     abilities=Ability.CLONE,
     languages=languages.SMALL_MODELS,
-    weights_gib=(3.2, 1.7, 1.3),
+    sizes=Sizes(4.7, WeightSizes(3261, 1726, 1305, tables=125), SMALL_CACHE),
     sampling=Sampling(0.8, 0.6, 30, 1.1),
 )
 SOUND_EFFECT_V2 = replace(
@@ -267,7 +323,17 @@ SOUND_EFFECT_V2 = replace(
     ),
     codec=None,
     signs=Signs("MossSoundEffectPipeline"),
-    weights_gib=(2.7, 1.4, 0.9),
+    sizes=Sizes(
+        download_gb=10.6,
+        model=WeightSizes(2735, 1404, 902, tables=1, stored_in_float32=True),
+        cache=None,
+        text_encoder=WeightSizes(2688, 1345, 925, tables=1),
+        vae=WeightSizes(144, 144, 144, stored_in_float32=True),
+        activations_mib=512,
+    ),
+    extra_steps=0,
+    longest_seconds=30,
+    own_output=(48000, 1),
     abilities=Ability.SOUND | Ability.DURATION | Ability.GUIDANCE,
 )
 DEMO_WORDS = """zero one two three four five six seven eight nine hello world good morning thank you yes no this is a
@@ -283,7 +349,8 @@ DEMO = replace(
     abilities=TTS.abilities & ~Ability.DURATION,
     languages=("English",),
     vocabulary=frozenset(DEMO_WORDS.split()),
-    weights_gib=(0.0, 0.0, 0.0),
+    sizes=Sizes(0.0, WeightSizes(3, 2, 2), (5, 2, 64)),
+    extra_steps=4,
     segment_frames=85,  # 16 words: it is reliable up to 32, a continued recording's included
     shortest_reference=0.5,
 )
@@ -293,9 +360,10 @@ MODELS = (TTS, LOCAL, TTSD, VOICE_GENERATOR, SOUND_EFFECT, TTS_V15, LOCAL_V15, N
 
 
 def find(name: str) -> ModelInfo | None:
-    """By short name, label or repository, in any case."""
+    """Find a model by its short name, its label or its repository, in upper or lower case."""
     wanted = name.strip().lower()
     for model in MODELS:
-        if wanted in (model.name, model.label.lower(), model.id.lower(), model.id.rpartition("/")[2].lower()):
+        repository_name = model.id.rpartition("/")[2]
+        if wanted in (model.name, model.label.lower(), model.id.lower(), repository_name.lower()):
             return model
     return None

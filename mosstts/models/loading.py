@@ -1,11 +1,9 @@
-"""From a name or a folder to an engine."""
+"""Opens an engine from a name or a folder: find the model, plan its memory, and only then download it."""
 
 from __future__ import annotations
 
 import importlib
-import os
-import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,19 +11,22 @@ from ..checkpoints import quantization
 from ..checkpoints.repository import Repository
 from ..checkpoints.store import Store
 from ..core.errors import InputError
+from ..core.messages import Message
 from ..core.types import OnProgress, ignore_progress
-from ..engine import catalog
-from ..engine.catalog import DEMO, DEMO_FOLDER, Ability, ModelInfo
-from .identify import identify
+from ..engine.catalog import DEMO, DEMO_FOLDER, Ability
+from .locating import Located, locate
 
+# The modules that import torch are imported on use, so that the command starts quickly.
 if TYPE_CHECKING:
     import torch
 
     from ..engine.base import Engine
+    from ..kernels.placement import Placement
     from ..runtime.memory import Memory
+    from .deferred import DeferredEngine
+    from .local_engine import LocalEngine
 
-REPOSITORY_ID = re.compile(r"[A-Za-z0-9][\w.-]*/[A-Za-z0-9][\w.-]*", re.ASCII)
-# Each of these has `open_engine(setup)`. They import torch, so they are imported on use.
+# Each of these modules has `open_engine(setup)`.
 FAMILY_MODULES = {
     "delay": ".moss.delay",
     "local": ".moss.local",
@@ -34,6 +35,7 @@ FAMILY_MODULES = {
     "realtime": ".moss.realtime",
     "sound_effect": ".sound_effect.engine",
 }
+CUDA_GRAPHS = {"auto": True, "off": False}
 
 
 def load(
@@ -45,67 +47,128 @@ def load(
     kv_cache: str = "auto",
     attention: str = "auto",
     device: str | torch.device = "auto",
-    cuda_graphs: bool = True,
+    cuda_graphs: bool | str = True,
     store: Store | None = None,
     memory: Memory | None = None,
     on_progress: OnProgress = ignore_progress,
+    defer_download: bool = False,
 ) -> Engine:
     """Open a model by short name, repository id or folder, downloading what is missing.
 
-    Every file is checked here, but weights are read only when the first request needs them. `variant` names the
-    model where a folder's files leave it open, and `codec` is a folder to use instead of the model's own codec.
+    A model that does not fit in memory is refused before it is downloaded. Every file is checked here, but weights
+    are read only when the first request needs them. With `defer_download`, the download too waits for the first
+    request, and starts only if that request is valid.
+
+    `variant` names the model where a folder's files leave it open. `codec` is a folder to use instead of the model's
+    own codec. `cuda_graphs` is "auto" or "off", or True or False for the same.
     """
-    from ..runtime import device as hardware
     from ..runtime.memory import Memory
-    from .local_engine import Setup
+    from .defaults import device_for
 
     store = store or Store.default()
-    device = hardware.find_device(device)
-    placements = hardware.placements(device, precision, attention, kv_cache)
+    memory = memory or Memory()
+    uses_graphs = _uses_cuda_graphs(cuda_graphs)
     codec_folder = store.folder(codec, "codec_local_path") if codec else None
-    info, folder, warnings = _locate(name_or_folder, _known(variant) if variant else None, store, on_progress)
-    if quantization.read(folder) is not None:
-        placements = hardware.placements(device, "int4", attention, kv_cache)
+    model = locate(name_or_folder, variant, store, on_progress)
+    if model.info is DEMO and codec_folder is None:
+        codec_folder = DEMO_FOLDER / "codec"
+
+    device = device_for(model.info, device, memory)
+    placements, warnings = _placements(model, device, precision, attention, kv_cache)
+    model = replace(model, warnings=(*model.warnings, *warnings))
+    opener = _Opener(model, codec_folder, placements, store, memory, uses_graphs)
+    if not opener.download_gb():
+        return opener.open(on_progress)
+    deferred = opener.plan(on_progress)
+    return deferred if defer_download else deferred.open(on_progress)
+
+
+@dataclass(frozen=True)
+class _Opener:
+    """Opens one model with settings that have been checked."""
+
+    model: Located
+    codec_folder: Path | None
+    placements: list[Placement]
+    store: Store
+    memory: Memory
+    cuda_graphs: bool
+
+    def download_gb(self) -> float:
+        """The size of the model and the codec, as far as they are missing."""
+        info = self.model.info
+        size = 0.0
+        if isinstance(self.model.files, Repository):
+            size += info.sizes.download_gb
+        if info.codec and self.codec_folder is None and self.store.find(info.codec.repository) is None:
+            size += info.codec.download_gb
+        return size
+
+    def plan(self, on_progress: OnProgress) -> DeferredEngine:
+        """Plan the memory from the catalogue's sizes, without a download."""
+        from ..runtime import plan
+        from . import sizing
+        from .deferred import DeferredEngine
+        from .local_engine import rounding_warnings
+
+        info = self.model.info
+        capacity = self.memory.capacity(self.placements[0].device)
+        footprints = [sizing.estimate(info, placement) for placement in self.placements]
+        warnings = self.model.warnings
+        if isinstance(self.model.files, Repository):
+            chosen = sizing.choose_or_refuse(info, footprints, capacity)
+            warnings += rounding_warnings(info, chosen.placement, self.placements)
+        else:
+            # A folder may hold a model of another size. Its engine counts it, before it downloads the codec.
+            chosen = plan.choose(footprints, capacity) or footprints[-1]
+        return DeferredEngine(info, chosen.placement, self.download_gb(), warnings, self.open, on_progress)
+
+    def open(self, on_progress: OnProgress) -> LocalEngine:
+        from .local_engine import Setup
+
+        files = self.model.files
+        setup = Setup(
+            info=self.model.info,
+            folder=self.store.fetch(files, on_progress) if isinstance(files, Repository) else files,
+            codec_folder=self.codec_folder,
+            placements=self.placements,
+            store=self.store,
+            memory=self.memory,
+            cuda_graphs=self.cuda_graphs,
+            on_progress=on_progress,
+            warnings=self.model.warnings,
+        )
+        family = importlib.import_module(FAMILY_MODULES[setup.info.family], __package__)
+        return family.open_engine(setup)
+
+
+def _uses_cuda_graphs(setting: bool | str) -> bool:
+    if not isinstance(setting, str):
+        return bool(setting)
+    if setting not in CUDA_GRAPHS:
+        raise InputError(Message("{cuda_graphs}: {value!r} is not known. Use auto or off.", value=setting))
+    return CUDA_GRAPHS[setting]
+
+
+def _placements(
+    model: Located, device: torch.device, precision: str, attention: str, kv_cache: str
+) -> tuple[list[Placement], list[str]]:
+    """The placements that the settings allow for this model, and a warning for each setting that it ignores."""
+    from ..runtime.device import holds_int8_cache, placements
+
+    allowed = placements(device, precision, attention, kv_cache)
+    warnings: list[str] = []
+    if isinstance(model.files, Path) and quantization.read(model.files) is not None:
+        allowed = placements(device, "int4", attention, kv_cache)
         if precision not in ("auto", "int4"):
-            warnings.append(f"precision was ignored: {folder} holds int4 weights.")
-    if kv_cache == "int8" and (info.can(Ability.GUIDANCE) or not hardware.holds_int8_cache(placements[0])):
-        placements = [replace(placement, int8_cache=False) for placement in placements]
-        warnings.append(f"kv_cache was ignored: {info.label} cannot use an int8 cache on {device}.")
-    if info is DEMO:
-        codec_folder = codec_folder or DEMO_FOLDER / "codec"
-    setup = Setup(
-        info, folder, codec_folder, placements, store, memory or Memory(), cuda_graphs, on_progress, tuple(warnings)
-    )
-    return importlib.import_module(FAMILY_MODULES[info.family], __package__).open_engine(setup)
-
-
-def _locate(
-    wanted: str | Path, chosen: ModelInfo | None, store: Store, on_progress: OnProgress
-) -> tuple[ModelInfo, Path, list[str]]:
-    if isinstance(wanted, str):
-        if info := catalog.find(wanted):
-            return info, store.fetch(info.repository, on_progress) if info.repository else DEMO_FOLDER / "model", []
-        if REPOSITORY_ID.fullmatch(wanted) and not os.path.exists(wanted.partition("/")[0]):  # noqa: PTH110
-            return _fetch_fine_tune(wanted, chosen, store, on_progress)
-        if re.fullmatch(r"[\w.-]*", wanted) and not Path(wanted).exists():
-            _known(wanted)
-    folder = store.folder(wanted, "local_model_path")
-    info, warnings = identify(folder, chosen)
-    return info, folder, warnings
-
-
-def _fetch_fine_tune(
-    repository_id: str, chosen: ModelInfo | None, store: Store, on_progress: OnProgress
-) -> tuple[ModelInfo, Path, list[str]]:
-    """Its config comes first, and shows which other files it has."""
-    repository = Repository(repository_id, "main", ("config.json",))
-    info, warnings = identify(store.fetch(repository, on_progress), chosen)
-    original = info.repository or Repository(repository_id, "main", catalog.MODEL_FILES)
-    return info, store.fetch(replace(original, id=repository_id, revision="main"), on_progress), warnings
-
-
-def _known(name: str) -> ModelInfo:
-    if info := catalog.find(name):
-        return info
-    names = ", ".join(model.name for model in catalog.MODELS)
-    raise InputError(f"There is no model or folder called {name!r}. The models are: {names}.")
+            warnings.append(Message("{precision} was ignored: {folder} holds int4 weights.", folder=model.files))
+    if kv_cache == "int8" and (model.info.can(Ability.GUIDANCE) or not holds_int8_cache(allowed[0])):
+        allowed = [replace(placement, int8_cache=False) for placement in allowed]
+        warnings.append(
+            Message(
+                "{kv_cache} was ignored: {model} cannot use an int8 cache on {where}.",
+                model=model.info.label,
+                where=device,
+            )
+        )
+    return allowed, warnings

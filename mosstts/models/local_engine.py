@@ -1,26 +1,25 @@
 """What every engine with weights on this machine shares."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import torch
 from torch import nn
 
 from ..checkpoints import quantization
 from ..checkpoints.store import Store
 from ..checkpoints.tensors import Tensors
 from ..core.errors import InputError
-from ..core.types import OnProgress
+from ..core.messages import Message
+from ..core.types import OnProgress, Request
 from ..engine.base import Engine
-from ..engine.catalog import ModelInfo
+from ..engine.catalog import Ability, ModelInfo
 from ..kernels.placement import Placement
 from ..layers.weights import Weights
 from ..runtime.lazy_module import LazyModule, Module
 from ..runtime.memory import Memory
-
-WORKING_BYTES = 512 << 20  # activations, beside the weights and the KV cache
-CACHE_BYTES = 512 << 20  # kept free when a precision is chosen: a few minutes of the 8B
+from ..runtime.plan import WORKING_BYTES, Footprint
+from . import sizing
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Setup:
     info: ModelInfo
     folder: Path
     codec_folder: Path | None
-    placements: Sequence[Placement]  # the preferred one first
+    placements: Sequence[Placement]  # from the most exact to the smallest
     store: Store
     memory: Memory
     cuda_graphs: bool
@@ -43,7 +42,7 @@ class Setup:
 
 
 class LocalEngine(Engine):
-    """An engine whose weights are on this machine."""
+    """An engine whose weights are on this machine. Opening one plans its memory and reads no weights."""
 
     main_module: LazyModule
 
@@ -52,17 +51,13 @@ class LocalEngine(Engine):
         self.folder = setup.folder
         self.memory = setup.memory
         self.tensors = tensors
-        self.main_module = _best_fit(setup, build, tensors)
+        self.main_module = self._plan_main_module(setup, build)
         tensors.require_only(self.main_module.tensor_names)
-        self.device, self.dtype = self.placement.device, self.placement.dtype
+        self.device = self.placement.device
+        self.dtype = self.placement.dtype
         self.warnings = setup.warnings
-        if self.placement.storage == "int4" and quantization.read(setup.folder) is None:
-            cause = "Only int4 fits in memory, and it" if len(setup.placements) > 1 else "int4"
-            self.warnings += (f"{cause} is plainly rounded here, {self.rounding_risk}",)
-
-    @property
-    def rounding_risk(self) -> str:
-        return "which costs quality. Use int8 where it fits."
+        if quantization.read(setup.folder) is None:
+            self.warnings += rounding_warnings(self.info, self.placement, setup.placements)
 
     @property
     def placement(self) -> Placement:
@@ -70,44 +65,83 @@ class LocalEngine(Engine):
 
     @property
     def description(self) -> str:
-        placement = self.placement
-        attention = "flash_attention_2" if placement.flash else "sdpa"
-        cache = ", int8 KV cache" if placement.int8_cache else ""
-        return f"{self.info.label} on {placement.device}, {placement.precision}, {attention}{cache}"
+        return describe(self.info, self.placement)
 
     @property
     def fingerprint(self) -> str:
         placement = self.placement
         return f"{self.info.id} {placement.storage} {placement.dtype} {placement.int8_cache} {self.tensors.fingerprint}"
 
-    def load(self, part: LazyModule[Module], on_progress: OnProgress, extra_bytes: int = 0) -> Module:
-        self.memory.make_room(part, WORKING_BYTES + extra_bytes)
-        return part.load(on_progress)
+    @property
+    def modules_of_every_take(self) -> list[LazyModule]:
+        """The modules that stay on the device together where they fit, the most important first."""
+        others = [value for value in vars(self).values() if isinstance(value, LazyModule)]
+        return list(dict.fromkeys([self.main_module, *others]))
 
-    def require_room(self, what: str, part: LazyModule, remedy: str, extra_bytes: int = 0) -> None:
-        """Before anything loads."""
-        size, device = part.size + extra_bytes, part.placement.device
-        if size + WORKING_BYTES > (capacity := self.memory.capacity(device)):
-            raise _too_large(what, size, device, capacity, remedy)
+    def footprint(self, setup: Setup, main_module: LazyModule) -> Footprint:
+        """What the engine would need with this main module. It is called before the other modules are opened."""
+        return replace(sizing.estimate(self.info, main_module.placement), model=main_module.size)
+
+    def load(self, module: LazyModule[Module], on_progress: OnProgress, extra_bytes: int = 0) -> Module:
+        """Bring a module onto its device, with room for its activations and `extra_bytes` more."""
+        self.memory.keep_together(self.modules_of_every_take)
+        self.memory.make_room(module, WORKING_BYTES + extra_bytes)
+        return module.load(on_progress)
+
+    def require_room(self, what: str, module: LazyModule, remedy: str, extra_bytes: int = 0) -> None:
+        """Refuse, before anything loads, a module that would not fit even alone."""
+        device = module.placement.device
+        capacity = self.memory.capacity(device)
+        needed = module.size + extra_bytes + WORKING_BYTES
+        if needed > capacity:
+            raise sizing.too_large(what, needed, device, capacity, remedy)
+
+    def _plan_main_module(self, setup: Setup, build: Callable[[Weights], nn.Module]) -> LazyModule:
+        capacity = self.memory.capacity(setup.placements[0].device)
+        modules = {}
+        for placement in setup.placements:
+            module = LazyModule(self.info.label, build, self.tensors, placement)
+            footprint = self.footprint(setup, module)
+            modules[footprint] = module
+            # Counting a module's bytes takes a moment, and the plan never prefers a later placement to this one.
+            if footprint.together <= capacity:
+                break
+        return modules[sizing.choose_or_refuse(self.info, list(modules), capacity)]
 
 
-def _best_fit(setup: Setup, build: Callable[[Weights], nn.Module], tensors: Tensors) -> LazyModule:
-    """The main part in the first placement that the device has room for."""
-    device = setup.placements[0].device
-    capacity = setup.memory.capacity(device)
-    for placement in setup.placements:
-        part = LazyModule(setup.info.label, build, tensors, placement)
-        # A small model's cache is small too.
-        size = part.size + min(CACHE_BYTES, part.size // 8)
-        if size + WORKING_BYTES <= capacity:
-            return part
-    remedy = "" if part.placement.storage == "int4" else "set precision to auto, "
-    what = f"{setup.info.label} in {part.placement.precision}"
-    raise _too_large(what, size, device, capacity, f"{remedy}choose a smaller model")
+def describe(info: ModelInfo, placement: Placement) -> str:
+    attention = "flash_attention_2" if placement.flash else "sdpa"
+    cache = ", int8 KV cache" if placement.int8_cache else ""
+    return f"{info.label} on {placement.device}, {placement.precision}, {attention}{cache}"
 
 
-def _too_large(what: str, size: int, device: torch.device, capacity: int, remedy: str) -> InputError:
-    return InputError(
-        f"{what} needs {(size + WORKING_BYTES) / 2**30:.1f} GiB, but {device} can give {capacity / 2**30:.1f} GiB. "
-        f"Close other programs, {remedy} or choose another device."
+def rounding_warnings(info: ModelInfo, chosen: Placement, allowed: Sequence[Placement]) -> tuple[str, ...]:
+    """Warn of int4 weights that are rounded while they load, without calibration."""
+    if chosen.storage != "int4":
+        return ()
+    subject = "Only int4 fits in memory, and it" if len(allowed) > 1 else "int4"
+    if info.can(Ability.GUIDANCE):
+        return (f"{subject} is plainly rounded here, which costs quality. Use int8 where it fits.",)
+    warning = Message(
+        "{subject} is plainly rounded here, which can make a take run on in silence. Calibrate it once with "
+        "`mosstts quantize {name}`, and name the result in {local_model_path}.",
+        subject=subject,
+        name=info.name,
     )
+    return (warning,)
+
+
+def require_first_frame(request: Request, info: ModelInfo, extra_steps: int) -> None:
+    """Refuse a limit on the steps that would end the take before its first frame."""
+    if request.max_new_tokens <= extra_steps:
+        raise InputError(
+            Message(
+                "{max_new_tokens} is {limit}, and {model} needs {needed} for its first {milliseconds:g} ms of audio. "
+                "Raise it: {rate:g} tokens make a second.",
+                limit=request.max_new_tokens,
+                model=info.label,
+                needed=extra_steps + 1,
+                milliseconds=1000 / info.frame_rate,
+                rate=info.frame_rate,
+            )
+        )

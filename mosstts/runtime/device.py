@@ -1,7 +1,8 @@
-"""Chooses the device, the precision and the attention kernel."""
+"""Chooses the device, the precision and the attention kernel, and sets torch up for our calls."""
 
 import functools
 import importlib.util
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,6 +11,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..core.errors import GenerationError, InputError
+from ..core.messages import Field, Message
 from ..core.types import KV_CACHES, PRECISIONS
 from ..kernels import selection
 from ..kernels.placement import QUANTIZED, Placement
@@ -17,125 +19,205 @@ from ..kernels.torch_products import FbgemmFp16Linear
 from ..layers.attention import attention, flash_attention
 from ..layers.cache import CacheShape, KVCache
 
-AMPERE = 8
+AMPERE = 8  # the first compute capability with bfloat16
+RADEONS_WITHOUT_BFLOAT16 = ("gfx10", "gfx900", "gfx906")  # these only emulate it
+ATTENTIONS = ("auto", "sdpa", "flash_attention_2")
+# cuDNN's attention is left out, because it makes a new plan for every length.
+SDPA_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+OUT_OF_MEMORY_SIGNS = ("out of memory", "can't allocate memory", "not enough memory")
+
+# One lock serves all engines, because they share torch's settings and can evict each other's weights.
+_COMPUTING = threading.RLock()
 
 
 def find_device(name: str | torch.device) -> torch.device:
+    """Turn a device's name, or "auto", into a device that this machine has."""
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+        name = _fastest_device_type()
     try:
         device = torch.device(name)
     except RuntimeError:
-        raise InputError(f"device: {name!r} is not known. Use auto, cpu, mps or cuda:0.") from None
+        raise InputError(Message("{device}: {name!r} is not known. Use auto, cpu, mps or cuda:0.", name=name)) from None
     if device.type == "cuda":
-        if (device.index or 0) >= torch.cuda.device_count():
-            raise InputError(f"device: there is no {device}; PyTorch sees {torch.cuda.device_count()} GPUs. Use auto.")
-        return torch.device("cuda", torch.cuda.current_device() if device.index is None else device.index)
+        return _find_card(device)
     if device.type == "mps" and not torch.backends.mps.is_available():
-        raise InputError("device: this machine has no mps. Use auto.")
+        raise InputError(Message("{device}: this machine has no mps. Use auto."))
     return device
 
 
 def computes_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware has bfloat16 arithmetic of its own."""
+    if device.type == "cuda" and torch.version.hip:
+        return not torch.cuda.get_device_properties(device).gcnArchName.startswith(RADEONS_WITHOUT_BFLOAT16)
     if device.type == "cuda":
-        if torch.version.hip:  # Radeon cards before RDNA 3 only emulate it
-            return not torch.cuda.get_device_properties(device).gcnArchName.startswith(("gfx10", "gfx900", "gfx906"))
         return torch.cuda.get_device_capability(device)[0] >= AMPERE
     if device.type == "mps":
         return torch.backends.mps.is_macos_or_newer(14, 0)
-    return getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+    return hasattr(torch.cpu, "_is_avx512_bf16_supported") and torch.cpu._is_avx512_bf16_supported()
 
 
 def placements(device: torch.device, precision: str, attention_name: str, kv_cache: str = "auto") -> list[Placement]:
-    """The ways to hold a model that `precision` allows, the preferred one first.
+    """The ways to hold a model that `precision` allows, from the most exact to the smallest.
 
-    None is float16: the backbones' activations overflow it.
+    None of them computes in float16, because the backbones' activations overflow it.
     """
-    if precision not in PRECISIONS:
-        raise InputError(f"precision: {precision!r} is not known. Use one of {', '.join(PRECISIONS)}.")
-    if kv_cache not in KV_CACHES:
-        raise InputError(f"kv_cache: {kv_cache!r} is not known. Use one of {', '.join(KV_CACHES)}.")
-    native, on_cpu = computes_bfloat16(device), device.type == "cpu"
-    lossless_fp16 = on_cpu and selection.works(FbgemmFp16Linear, torch.bfloat16, device)
-    storages = [precision]
-    if precision == "auto":
-        storages = ["bfloat16", *QUANTIZED] if native and not on_cpu else ["float32", "bfloat16", *QUANTIZED]
-    if device.type == "mps" and not native:
-        storages = ["float32"]  # it cannot even store bfloat16
+    _require_choice("precision", precision, PRECISIONS)
+    _require_choice("kv_cache", kv_cache, KV_CACHES)
+    _require_choice("attention", attention_name, ATTENTIONS)
+    has_bfloat16 = computes_bfloat16(device)
+    lossless_fp16 = device.type == "cpu" and selection.works(FbgemmFp16Linear, torch.bfloat16, device)
 
-    def placement(storage: str) -> Placement:
-        # A CPU's small operators are fastest in float32, and its quantised kernels convert anyway.
-        narrow = storage == "bfloat16" and (native or not lossless_fp16) if on_cpu else native and storage != "float32"
-        dtype = torch.bfloat16 if narrow else torch.float32
-        flash = _uses_flash(attention_name, device, dtype)
-        bf16_inputs = native and storage != "float32"
-        return Placement(device, dtype, storage, flash, kv_cache == "int8", lossless_fp16, bf16_inputs)
-
-    return [placement(storage) for storage in storages]
+    allowed = []
+    for storage in _storages(device, precision):
+        bf16_inputs = has_bfloat16 and storage != "float32"
+        dtype = torch.bfloat16 if bf16_inputs else torch.float32
+        if device.type == "cpu":
+            dtype = _cpu_dtype(storage, has_bfloat16, lossless_fp16)
+        placement = Placement(
+            device,
+            dtype,
+            storage,
+            flash=_uses_flash(attention_name, device, dtype),
+            int8_cache=kv_cache == "int8",
+            lossless_fp16=lossless_fp16,
+            bf16_inputs=bf16_inputs,
+        )
+        allowed.append(placement)
+    return allowed
 
 
 def decoder_placement(model: Placement, gpu_precision: str) -> Placement:
-    """`gpu_precision` is the narrowest that the codec bears."""
+    """How a codec's decoder is held beside a model. `gpu_precision` is the narrowest that the codec bears."""
     exact = model.in_float32()
-    if model.storage == "float32" or gpu_precision == "float32":
+    if "float32" in (model.storage, gpu_precision):
         return exact
-    if model.device.type != "cpu":
-        dtype = getattr(torch, gpu_precision) if model.bf16_inputs else torch.float32
-        return replace(exact, dtype=dtype, storage=gpu_precision if model.bf16_inputs else "float16")
-    if model.bf16_inputs:
+    if model.device.type == "cpu" and model.bf16_inputs:
         return replace(exact, storage="bfloat16", bf16_inputs=True, large_batch=True)
-    return replace(exact, storage="float16") if model.lossless_fp16 else exact
+    if model.device.type == "cpu" and not model.lossless_fp16:
+        return exact
+    if model.bf16_inputs:
+        return replace(exact, dtype=getattr(torch, gpu_precision), storage=gpu_precision)
+    return replace(exact, storage="float16")
 
 
 def holds_int8_cache(placement: Placement) -> bool:
+    """Whether the device can write an entry into an int8 KV cache and read it back."""
     entry = torch.linspace(-1, 1, 32, device="cpu")[None, None]
     try:
         cache = KVCache(CacheShape(1, 1, 32, placement.dtype, int8=True), 1, 2, placement.device)
         slot = torch.zeros(1, dtype=torch.long, device=placement.device)
-        cache.write(0, (slot, slice(None), slot), *[entry.to(placement.device, placement.dtype)] * 2)
-        return torch.allclose(cache.read(0, (slice(None), slice(None), 0))[0].float().cpu(), entry, atol=0.02)
+        written = entry.to(placement.device, placement.dtype)
+        cache.write(0, (slot, slice(None), slot), written, written)
+        keys, _ = cache.read(0, (slice(None), slice(None), 0))
+        return torch.allclose(keys.float().cpu(), entry, atol=0.02)
     except (RuntimeError, TypeError):
         return False
 
 
 @contextmanager
 def computing() -> Iterator[None]:
-    """The torch settings of our calls, and of ours alone. cuDNN's attention plans again for every new length."""
-    backends = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-    # ComfyUI's --fast turns this on, and the float16 decoder cannot afford it.
-    matmul = torch.backends.cuda.matmul
-    sums_in_float16, matmul.allow_fp16_accumulation = matmul.allow_fp16_accumulation, False
+    """Give the calling thread sole use of the engines, with our torch settings, which are put back afterwards.
+
+    Never yield from a generator inside this block. The generator could be abandoned, or resumed by another thread,
+    and every other thread would wait for it.
+    """
     try:
-        with torch.inference_mode(), sdpa_kernel(backends):
+        with _COMPUTING, _sums_in_float32(), torch.inference_mode(), sdpa_kernel(SDPA_BACKENDS):
             yield
     except (RuntimeError, MemoryError) as error:
         if is_out_of_memory(error):
-            raise GenerationError.out_of_memory("lower precision") from error
+            raise GenerationError.out_of_memory(Message("lower {precision}")) from error
         raise
-    finally:
-        matmul.allow_fp16_accumulation = sums_in_float16
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Only CUDA's has a type of its own."""
-    signs = ("out of memory", "can't allocate memory", "not enough memory")
-    is_runtime = isinstance(error, RuntimeError) and any(sign in str(error).lower() for sign in signs)
-    return is_runtime or isinstance(error, torch.OutOfMemoryError | MemoryError)
+    """Only CUDA raises an error of a special type. The CPU and MPS raise a plain RuntimeError."""
+    if isinstance(error, torch.OutOfMemoryError | MemoryError):
+        return True
+    return isinstance(error, RuntimeError) and any(sign in str(error).lower() for sign in OUT_OF_MEMORY_SIGNS)
 
 
-def _uses_flash(name: str, device: torch.device, dtype: torch.dtype) -> bool:
-    if name not in ("auto", "sdpa", "flash_attention_2"):
-        raise InputError(f"attention: {name!r} is not known. Use auto, sdpa or flash_attention_2.")
-    if name == "sdpa":
+@contextmanager
+def _sums_in_float32() -> Iterator[None]:
+    """Turn off two of ComfyUI's settings that add up in 16 bits, which overflows the decoder and blurs attention."""
+    backend = torch.backends.cuda
+    in_products = backend.matmul.allow_fp16_accumulation
+    in_attention = backend.fp16_bf16_reduction_math_sdp_allowed()
+    backend.matmul.allow_fp16_accumulation = False
+    backend.allow_fp16_bf16_reduction_math_sdp(False)
+    try:
+        yield
+    finally:
+        backend.matmul.allow_fp16_accumulation = in_products
+        backend.allow_fp16_bf16_reduction_math_sdp(in_attention)
+
+
+def _fastest_device_type() -> str:
+    if torch.cuda.is_available():
+        return "cuda"
+    if torch.backends.mps.is_available():
+        return "mps"
+    return "cpu"
+
+
+def _find_card(device: torch.device) -> torch.device:
+    count = torch.cuda.device_count()
+    if (device.index or 0) >= count:
+        raise InputError(
+            Message("{device}: there is no {card}; PyTorch sees {count} GPUs. Use auto.", card=device, count=count)
+        )
+    if device.index is None:
+        return torch.device("cuda", torch.cuda.current_device())
+    return device
+
+
+def _require_choice(field: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise InputError(
+            Message(
+                "{input}: {value!r} is not known. Use one of {choices}.",
+                input=Field(field),
+                value=value,
+                choices=", ".join(choices),
+            )
+        )
+
+
+def _storages(device: torch.device, precision: str) -> list[str]:
+    if device.type == "mps" and not computes_bfloat16(device):
+        return ["float32"]  # before macOS 14, MPS cannot even store bfloat16
+    if precision != "auto":
+        return [precision]
+    if device.type == "cpu":
+        return ["float32", "bfloat16", *QUANTIZED]
+    # The checkpoints are in bfloat16, so float32 weights would add nothing, even on a card that computes in float32.
+    return ["bfloat16", *QUANTIZED]
+
+
+def _cpu_dtype(storage: str, has_bfloat16: bool, lossless_fp16: bool) -> torch.dtype:
+    """A CPU's small operators are fastest in float32, and its quantised kernels convert their input anyway."""
+    if storage == "bfloat16" and (has_bfloat16 or not lossless_fp16):
+        return torch.bfloat16
+    return torch.float32
+
+
+def _uses_flash(attention_name: str, device: torch.device, dtype: torch.dtype) -> bool:
+    if attention_name == "sdpa":
         return False
     obstacle = _flash_obstacle(device, dtype)
-    if obstacle and name != "auto":
-        raise InputError(f"attention: flash_attention_2 cannot run, because {obstacle}. Set attention to auto.")
+    if obstacle and attention_name != "auto":
+        raise InputError(
+            Message(
+                "{attention}: flash_attention_2 cannot run, because {obstacle}. Set {attention} to auto.",
+                obstacle=obstacle,
+            )
+        )
     return obstacle is None
 
 
 @functools.cache
 def _flash_obstacle(device: torch.device, dtype: torch.dtype) -> str | None:
+    """Why flash-attn cannot be used, or None if it can."""
     if device.type != "cuda" or not computes_bfloat16(device):
         return "it needs an Ampere or newer card"
     if dtype.itemsize != 2:
@@ -145,11 +227,15 @@ def _flash_obstacle(device: torch.device, dtype: torch.dtype) -> str | None:
     try:
         return None if _flash_agrees(device, dtype) else "flash-attn gives wrong results here"
     except Exception as error:  # a build for another torch or card fails in many ways
-        return f"flash-attn fails here ({str(error).partition(chr(10))[0]})"
+        first_line = str(error).partition("\n")[0]
+        return f"flash-attn fails here ({first_line})"
 
 
 def _flash_agrees(device: torch.device, dtype: torch.dtype) -> bool:
-    values = torch.randn(1, 12, 16, 128, generator=torch.Generator().manual_seed(0)).to(device, dtype)
-    queries, keys, values = values[:, :8, :1].transpose(1, 2), values[:, 8:10], values[:, 10:]
+    """Compare flash-attn with plain attention on one step with 8 query heads and 2 KV heads."""
+    heads = torch.randn(1, 12, 16, 128, generator=torch.Generator().manual_seed(0)).to(device, dtype)
+    queries = heads[:, :8, :1].transpose(1, 2)
+    keys = heads[:, 8:10]
+    values = heads[:, 10:]
     with computing():
         return torch.allclose(flash_attention(queries, keys, values), attention(queries, keys, values, None), atol=0.05)

@@ -1,13 +1,13 @@
-"""The large pieces of a model, each of which loads on first use and can give its memory back."""
+"""A large piece of a model, which loads on first use and can give its memory back."""
 
 from __future__ import annotations
 
 import ctypes
+import itertools
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import count
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 import psutil
 import torch
@@ -18,64 +18,127 @@ from ..kernels.placement import Placement
 from ..layers.weights import TensorSource, Weights
 
 Module = TypeVar("Module", bound=nn.Module)
-SPARE_RAM = 4 << 30
+SPARE_RAM_BYTES = 2 << 30  # what must stay free when weights are parked in RAM; ComfyUI leaves as much
+
+
+class KeptState(Protocol):
+    """Device memory that is kept between takes and refers to a module's weights, such as a KV cache with its graphs."""
+
+    @property
+    def kept_bytes(self) -> int: ...
+    def release(self) -> None: ...
 
 
 class LazyModule(Generic[Module]):
+    """A module that is on disk, parked in RAM, or resident on its device.
+
+    Creating one checks the name and shape of every tensor, and reads no weights.
+    """
+
     def __init__(
         self, name: str, build: Callable[[Weights], Module], source: TensorSource, placement: Placement
     ) -> None:
-        """Checks every name and shape, and reads no weights."""
         self.name = name
+        self.source = source
         self.placement = placement
         self.resident = False
-        self._build = build
-        self.source = source
-        self._module: Module | None = None
+        self.worth_parking = True  # False for a module that is seldom needed again
+        self.kept_state: KeptState | None = None
         self.tensor_names: set[str] = set()
-        meta_module = self.meta_module()
-        self.size = sum(tensor.nbytes for tensor in (*meta_module.buffers(), *meta_module.parameters()))
-        if placement.device.type == "cuda":  # its int8 kernel adds a scale for every 256 weights of each half
-            self.size += sum(tensor.nbytes // 32 for tensor in meta_module.buffers() if tensor.dtype == torch.int8)
+        self._build = build
+        self._module: Module | None = None
+        self.size = _weight_bytes(self.meta_module())
+
+    @property
+    def kept_bytes(self) -> int:
+        return self.kept_state.kept_bytes if self.kept_state else 0
+
+    @property
+    def resident_bytes(self) -> int:
+        return self.size + self.kept_bytes if self.resident else 0
 
     def meta_module(self) -> Module:
-        """The module without values."""
+        """Build the module without values."""
         meta = replace(self.placement, device=torch.device("meta"))
         return self._build(Weights(self.source, meta, claimed=self.tensor_names))
 
     def load(self, on_progress: OnProgress) -> Module:
-        """The module on its device. Do not keep it: evicting could then free nothing."""
+        """Return the module on its device. A caller that kept it would stop `evict` from freeing its memory."""
         if self._module is None:
-            loaded, total = count(), len(self.tensor_names)
-            weights = Weights(
-                self.source, self.placement, lambda: on_progress(Progress("loading", next(loaded), total, self.name))
-            )
-            self._module = self._build(weights)
-            _return_freed_ram()
+            self._module = self._read(on_progress)
         elif not self.resident:
-            # Held here alone meanwhile, so that Cancel cannot leave half of it on each device.
-            module, self._module = self._module, None
-            layers = list(module.modules())
-            for number, layer in enumerate(layers):
-                on_progress(Progress("loading", number, len(layers), self.name))
-                layer._apply(lambda tensor: tensor.to(self.placement.device), recurse=False)
-            self._module = module
+            self._module = self._unpark(on_progress)
         self.resident = True
         return self._module
 
+    def can_park(self) -> bool:
+        """Whether the weights can wait in RAM, which spares reading and quantising them again."""
+        if not self.worth_parking or self.placement.device.type in ("cpu", "mps"):
+            return False
+        is_parked = self._module is not None and not self.resident
+        return is_parked or psutil.virtual_memory().available > self.size + SPARE_RAM_BYTES
+
+    def release_kept_state(self) -> None:
+        if self.kept_state:
+            self.kept_state.release()
+
     def evict(self, keep_in_ram: bool = True) -> None:
-        """Leave the device: into RAM where there is plenty, or else altogether, since the files are still there."""
-        module, self._module, self.resident = self._module, None, False
-        has_own_memory = keep_in_ram and self.placement.device.type not in ("cpu", "mps")
-        if module is not None and has_own_memory and psutil.virtual_memory().available > self.size + SPARE_RAM:
+        """Leave the device. The weights are parked in RAM if it has room, and are dropped otherwise."""
+        # CUDA graphs hold the addresses of the weights, so they go first.
+        self.release_kept_state()
+        parks = keep_in_ram and self.can_park()
+        module = self._module
+        self._module = None
+        self.resident = False
+        if module is not None and parks:
             self._module = module.to("cpu")
         del module
-        if self.placement.device.type in ("cuda", "mps"):
-            getattr(torch, self.placement.device.type).empty_cache()
+        _return_freed_memory(self.placement.device)
+
+    def change_placement(self, placement: Placement) -> None:
+        """Drop the weights, so that the next `load` reads them in another form."""
+        self.evict(keep_in_ram=False)
+        self.placement = placement
+        self.size = _weight_bytes(self.meta_module())
+
+    def _read(self, on_progress: OnProgress) -> Module:
+        counter = itertools.count()
+
+        def report() -> None:
+            on_progress(Progress("loading", next(counter), len(self.tensor_names), self.name))
+
+        module = self._build(Weights(self.source, self.placement, report))
         _return_freed_ram()
+        return module
+
+    def _unpark(self, on_progress: OnProgress) -> Module:
+        # Detach while moving: a cancel then drops the module instead of splitting it over two devices.
+        module = self._module
+        self._module = None
+        assert module is not None
+        layers = list(module.modules())
+        for index, layer in enumerate(layers):
+            on_progress(Progress("loading", index, len(layers), self.name))
+            layer._apply(lambda tensor: tensor.to(self.placement.device), recurse=False)
+        return module
+
+
+def _weight_bytes(module: nn.Module) -> int:
+    return sum(tensor.nbytes for tensor in (*module.buffers(), *module.parameters()))
+
+
+def _return_freed_memory(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.empty_cache()
+    if device.type == "mps":
+        torch.mps.empty_cache()
+    _return_freed_ram()
 
 
 def _return_freed_ram() -> None:
-    """glibc otherwise keeps gigabytes of freed tensors for itself."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+    """Give freed RAM back to the system. glibc would otherwise keep gigabytes of it for itself."""
+    if sys.platform != "linux":
+        return
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "malloc_trim"):  # musl lacks it
+        libc.malloc_trim(0)

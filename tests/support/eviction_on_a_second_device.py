@@ -20,7 +20,7 @@ sys.modules["pack"] = pack = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(pack)
 
 card, memory = torch.device("meta"), importlib.import_module("pack.utils.memory").ComfyMemory()
-importlib.import_module("pack.mosstts.runtime.lazy_module").SPARE_RAM = 1 << 60  # a meta tensor cannot move to RAM
+importlib.import_module("pack.mosstts.runtime.lazy_module").SPARE_RAM_BYTES = 1 << 60  # meta tensors cannot be parked
 management.get_free_memory = lambda device=None, torch_free_too=False: (free, 0) if torch_free_too else free
 free = 1 << 40
 engine = pack.mosstts.load("demo", device=card, memory=memory)

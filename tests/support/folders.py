@@ -60,7 +60,8 @@ def hollow_store(folder):
 def _write_weights(listing, files):
     folder, shapes = listing.parent, json.loads(listing.read_text())
     if pickle := next((path for path in files if path.suffix in (".bin", ".pth")), None):
-        tensors = {name: torch.zeros(1).expand(shape) for name, shape in shapes.items()}
+        dtype = torch.float32 if pickle.suffix == ".pth" else torch.bfloat16
+        tensors = {name: torch.zeros(1, dtype=dtype).expand(shape) for name, shape in shapes.items()}
         sizes = json.loads((folder / "config.json").read_text())
         torch.save(
             {"state_dict": tensors, "metadata": {"kwargs": sizes}} if pickle.suffix == ".pth" else tensors, pickle
@@ -76,7 +77,7 @@ def _write_weights(listing, files):
 
 def _write_hollow(path, shapes):
     is_codec = any(name.startswith(("quantizer.", "encoder.", "decoder.")) for name in shapes)
-    dtype, itemsize = ("F32", 4) if is_codec else ("BF16", 2)
+    dtype, itemsize = ("F32", 4) if is_codec or path.name.startswith("diffusion") else ("BF16", 2)
     header, end = {}, 0
     for name, shape in shapes.items():
         start, end = end, end + itemsize * math.prod(shape)

@@ -36,10 +36,11 @@ def add_loading(parser: ArgumentParser) -> None:
     group.add_argument("--kv-cache", default="auto", help=", ".join(KV_CACHES))
     group.add_argument("--attention", default="auto", help="auto, sdpa, flash_attention_2")
     group.add_argument("--device", default="auto", help="auto, cpu, mps, cuda:N")
+    group.add_argument("--cuda-graphs", default="auto", help="auto, off")
 
 
 def add_speaking(parser: ArgumentParser) -> None:
-    parser.add_argument("--model", help=f"{MODEL_HELP}. Default: nano, or local-v1.5 on a GPU")
+    parser.add_argument("--model", help=f"{MODEL_HELP}. Default: nano, or local-v1.5 on a GPU or a 16 GB Mac")
     group = parser.add_argument_group("speaking")
     group.add_argument("--language", help="a name or a code, such as French or fr")
     group.add_argument("--seed", type=int, default=0, help="another seed gives other takes")

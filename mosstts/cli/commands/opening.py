@@ -12,27 +12,26 @@ from ...core.types import Listener, Request, Sampling, Voice
 from ...documents.files import read_as_typed
 from ...engine import catalog
 from ...engine.base import Engine
+from ...models.defaults import default_model
 from ...models.loading import load
 from ...rendering.options import Options
-from ...runtime.device import find_device
 from ...runtime.memory import Memory
 from ...text.spoken import Pronunciations
 from ...voices.library import SUFFIX, VoiceLibrary, read_voice
 from .status import StatusLine
 
-LOADING_FLAGS = ("variant", "codec", "precision", "kv_cache", "attention", "device")
+LOADING_FLAGS = ("variant", "codec", "precision", "kv_cache", "attention", "device", "cuda_graphs")
 
 
-def open_model(name: str, flags: Namespace, status: StatusLine) -> Engine:
-    return load(
-        name, memory=_memory(flags), on_progress=status, **{name: getattr(flags, name) for name in LOADING_FLAGS}
-    )
+def open_model(name: str, flags: Namespace, status: StatusLine, defer_download: bool = False) -> Engine:
+    settings = {flag: getattr(flags, flag) for flag in LOADING_FLAGS}
+    return load(name, memory=_memory(flags), on_progress=status, defer_download=defer_download, **settings)
 
 
 def open_engine(flags: Namespace, status: StatusLine, default: catalog.ModelInfo | None = None) -> Engine:
     if not flags.server:
-        default = default or (catalog.NANO if find_device(flags.device).type == "cpu" else catalog.LOCAL_V15)
-        return open_model(flags.model or default.name, flags, status)
+        default = default or default_model(flags.device)
+        return open_model(flags.model or default.name, flags, status, defer_download=True)
     from ...models.remote.engine import connect
 
     if not (model := flags.variant or flags.model):
@@ -49,7 +48,9 @@ def open_listener(flags: Namespace, status: StatusLine) -> Listener | None:
 
     if not flags.listener:
         return None
-    return load_listener(flags.listener, device=flags.device, memory=_memory(flags), on_progress=status)
+    listener = load_listener(flags.listener, device=flags.device, memory=_memory(flags), on_progress=status)
+    _memory(flags).add_guest(listener.part)
+    return listener
 
 
 def open_voice(typed: str, transcript: str = "") -> Voice:

@@ -1,36 +1,37 @@
 """The engine of every model that writes codes for a codec: encode the references, generate, decode."""
 
-import hashlib
-from collections.abc import Callable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
-from functools import partial
-from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
-from ...audio.signal import conform
-from ...checkpoints.tensors import Tensors
-from ...core.errors import CheckpointError, GenerationError, InputError
-from ...core.types import Audio, Ending, OnProgress, Request, Take, Voice, ignore_progress
+from ...core.errors import GenerationError, InputError
+from ...core.messages import Field, Message
+from ...core.types import Audio, Ending, OnProgress, Request, Take, ignore_progress
 from ...decode.batch import cache_bytes
 from ...decode.job import Generated, Job
 from ...decode.network import Network
 from ...decode.scheduler import Scheduler
-from ...engine import catalog, validation
+from ...engine import validation
 from ...engine.adapting import adapt_request
 from ...kernels.placement import Placement
+from ...runtime import plan
 from ...runtime.device import computing, decoder_placement, is_out_of_memory
 from ...runtime.graphs import cuda_capture
 from ...runtime.lazy_module import LazyModule
-from ..local_engine import WORKING_BYTES, LocalEngine, Setup
+from .. import sizing
+from ..local_engine import LocalEngine, Setup, require_first_frame
 from .codec.files import Codec
-from .codec.spec import CodecSpec
 from .family import Family
+from .job_queue import JobQueue
+from .opening import open_codec, open_tensors
+from .references import DraftJob, References
 
-LARGEST_BATCH = {"cuda": 32}  # elsewhere 8: beyond that a step's time grows with its rows
-REMEMBERED_VOICES = 64
-LESS_MEMORY = "shorten the text or the references, set kv_cache to int8, lower precision"
+Finished = list[tuple[Job, Generated]]
+LESS_MEMORY = Message("shorten the text or the references, set {kv_cache} to int8, lower {precision}")
 
 
 class MossEngine(LocalEngine):
@@ -38,162 +39,182 @@ class MossEngine(LocalEngine):
     main_module: LazyModule[Network]
 
     def __init__(self, setup: Setup, family: Family) -> None:
-        super().__init__(setup, family.network, _open_tensors(setup))
         self.family = family
-        self.scheduler = Scheduler(cuda_capture(self.device) if setup.cuda_graphs else None)
+        # Cached, because the memory plan may open the codec too, to count its bytes.
+        self._open_codec = functools.cache(functools.partial(open_codec, setup, family))
+        super().__init__(setup, family.network, open_tensors(setup))
+        self.codec = self._open_codec(self._decoder_placement(self.placement))
         self.tokenizer = family.tokenizer
-        self.codec = _open_codec(setup, family, self.placement)
-        self.sample_rate, self.channels = self.codec.spec.sample_rate, self.codec.spec.channels
+        self.sample_rate = self.codec.spec.sample_rate
+        self.channels = self.codec.spec.channels
         self.extra_steps = family.extra_steps
-        self.batch_size = LARGEST_BATCH.get(self.device.type, 8)
-        self.require_room("The codec's decoder", self.codec.decoder, "lower precision")
-        self._codes: dict[bytes, Tensor] = {}
-        self._conformed: WeakKeyDictionary[Audio, Audio] = WeakKeyDictionary()
-
-    @property
-    def rounding_risk(self) -> str:
-        return (
-            "which can make a take run on in silence. Calibrate it once with "
-            f"`mosstts quantize {self.info.name}`, and name the result in local_model_path."
-        )
+        self.batch_size = plan.max_batch(self.placement)
+        self.scheduler = Scheduler(cuda_capture(self.device) if setup.cuda_graphs else None)
+        self.main_module.kept_state = self.scheduler
+        self._queue = JobQueue(self.scheduler)
+        self._references = References(self.codec.spec)
 
     @property
     def fingerprint(self) -> str:
         return f"{super().fingerprint} {self.codec.tensors.fingerprint}"
 
+    @property
+    def modules_of_every_take(self) -> list[LazyModule]:
+        return [self.main_module, self.codec.decoder]
+
+    def footprint(self, setup: Setup, main_module: LazyModule) -> plan.Footprint:
+        placement = main_module.placement
+        # The official codec may not be downloaded yet, so its size comes from the catalogue.
+        decoder = sizing.companion_bytes(self.info, placement)
+        if setup.codec_folder is not None:
+            decoder = (self._open_codec(self._decoder_placement(placement)).decoder.size,)
+        cache = self.family.backbone.cache_shape(placement)
+        return sizing.footprint(self.info, placement, main_module.size, decoder, cache)
+
     def takes(self, requests: Sequence[Request], on_progress: OnProgress) -> Iterator[tuple[int, Take]]:
         with computing():
             prepared = [self.prepare(request) for request in requests]
-            encode = partial(self.encode, on_progress=on_progress)
-            places = {self.family.job(request, encode): number for number, (request, _) in enumerate(prepared)}
-        shared_warnings: list[str] = []
-        for job, generated in self.run(list(places), shared_warnings.append, on_progress):
+            jobs = self._build_jobs([request for request, _ in prepared], on_progress)
+        index_of = {job: index for index, job in enumerate(jobs)}
+
+        def decode(job: Job, generated: Generated) -> tuple[int, Take]:
+            index = index_of[job]
+            _, warnings = prepared[index]
             with computing():
-                take = self._take(
-                    job, generated, (*prepared[places[job]][1], *dict.fromkeys(shared_warnings)), on_progress
-                )
-            yield places[job], take
+                return index, self._take(job, generated, (*warnings, *self.scheduler.warnings), on_progress)
+
+        with closing(self._generate(jobs, on_progress)) as rounds:
+            for finished in rounds:
+                takes: Iterable[tuple[int, Take]] = (decode(job, generated) for job, generated in finished)
+                # The caller runs a listener on each take, and the listener may have to evict the decoder.
+                if self.memory.guests(self.device):
+                    takes = list(takes)
+                yield from takes
 
     def prepare(self, request: Request) -> tuple[Request, list[str]]:
-        """Refuse the request, or fit it to the model and the codec. No weights load."""
+        """Adapt the request to the model and its recordings to the codec, or refuse it. No weights load."""
         request, warnings = adapt_request(request, self.info)
-        family, spec = self.family, self.codec.spec
-        validation.require_range("n_vq_for_inference", request.codebooks or 0, 0, family.codebooks)
-
-        def conformed(voice: Voice | None) -> Voice | None:
-            if voice and voice.audio not in self._conformed:
-                self._conformed[voice.audio] = conform(voice.audio, spec.sample_rate, spec.channels)
-            return voice and replace(voice, audio=self._conformed[voice.audio])
-
-        request = replace(request, voices=tuple(map(conformed, request.voices)), prefix=conformed(request.prefix))
-        # Blank codes give the prompt its true length before the encoder loads.
-        blank = family.job(request, lambda samples: torch.zeros(samples.shape[1] // spec.hop, family.codebooks).long())
-        if len(blank.prompt) + family.extra_steps >= family.context:
-            raise InputError(
-                f"{validation.TEXT_INPUTS[request.task]} and the references take {len(blank.prompt):,} positions, and "
-                f"{self.info.label} has {family.context:,} for them and the audio. Shorten the text or the references."
-            )
-        if request.max_new_tokens <= family.extra_steps:
-            raise InputError(
-                f"max_new_tokens is {request.max_new_tokens}, and {self.info.label} needs {family.extra_steps + 1} "
-                "for its first 80 ms of audio. Raise it: 12.5 tokens make a second."
-            )
-        self.require_room("This take", self.main_module, LESS_MEMORY, self._cache_bytes([blank]))
-        if request.prefix or any(request.voices):
-            self.require_room("The codec's encoder", self.codec.encoder, "leave out the reference")
-        return request, warnings
+        validation.require_range("n_vq_for_inference", request.codebooks or 0, 0, self.family.codebooks)
+        require_first_frame(request, self.info, self.extra_steps)
+        return self._references.conformed(request), warnings
 
     def encode(self, samples: Tensor, on_progress: OnProgress = ignore_progress) -> Tensor:
-        """[channels, samples] at the codec's rate to [frames, codebooks]."""
-        key = hashlib.sha256(samples.contiguous().numpy().data).digest()
-        if key not in self._codes:
-            encoder, family = self.load(self.codec.encoder, on_progress), self.family
-            codes = encoder.encode(samples, family.codebooks, on_progress, family.keeps_partial_frame)
-            self._codes = dict([*self._codes.items(), (key, codes)][-REMEMBERED_VOICES:])
-        return self._codes[key]
+        """Encode [channels, samples] at the codec's rate as [frames, codebooks]."""
+        return self._references.codes(samples, functools.partial(self._run_encoder, on_progress=on_progress))
 
     def run(
         self, jobs: Sequence[Job], warn: Callable[[str], None], on_progress: OnProgress
     ) -> Iterator[tuple[Job, Generated]]:
-        """Each job's tokens, as soon as it ends. As many run at once as memory allows."""
-        scheduler = self.scheduler
-        scheduler.max_batch = self.batch_size
-        scheduler.max_cache_bytes = self.memory.capacity(self.device) - self.main_module.size - WORKING_BYTES
-        cache_size = min(self._cache_bytes(jobs[: self.batch_size]), scheduler.max_cache_bytes) if jobs else 0
-        try:
-            for job in jobs:
-                scheduler.add(job)
-            while not scheduler.is_idle:
-                finished = self._run_until_one_ends(int(cache_size), on_progress)
-                for warning in scheduler.warnings:
+        """Yield each job's tokens, without decoding them. As many jobs run at once as memory allows."""
+        with closing(self._generate(jobs, on_progress)) as rounds:
+            for finished in rounds:
+                for warning in self.scheduler.warnings:
                     warn(warning)
                 yield from finished
-        finally:
+
+    def _decoder_placement(self, model: Placement) -> Placement:
+        return decoder_placement(model, self.info.codec.gpu_precision if self.info.codec else "float32")
+
+    def _build_jobs(self, requests: Sequence[Request], on_progress: OnProgress) -> list[Job]:
+        """Every prompt is checked before the first recording is encoded."""
+        drafts = [DraftJob(self.family, request, self.codec.spec.hop) for request in requests]
+        for request, draft in zip(requests, drafts, strict=True):
+            self._check_prompt(request, draft.job)
+        encode = functools.partial(self.encode, on_progress=on_progress)
+        jobs = [draft.finish(encode) for draft in drafts]
+        # An encoder that was too large for the card has run in RAM, where nothing else would ever evict it.
+        if self.codec.encoder.resident and self.codec.encoder.placement.device != self.device:
+            self.codec.encoder.evict()
+        return jobs
+
+    def _check_prompt(self, request: Request, job: Job) -> None:
+        if len(job.prompt) + self.extra_steps >= self.family.context:
+            raise InputError(
+                Message(
+                    "{text} and the references take {length:,} positions, and {model} has {context:,} for them and "
+                    "the audio. Shorten the text or the references.",
+                    text=Field(validation.TEXT_INPUTS[request.task]),
+                    length=len(job.prompt),
+                    model=self.info.label,
+                    context=self.family.context,
+                )
+            )
+        remedy = Message("Close other programs, {less} or choose another {device}.", less=LESS_MEMORY)
+        self.require_room("This take", self.main_module, remedy, self._cache_bytes(job))
+
+    def _run_encoder(self, samples: Tensor, on_progress: OnProgress) -> Tensor:
+        self.require_room("The codec's encoder", self.codec.encoder, "Close other programs or leave out the reference.")
+        encoder = self.load(self.codec.encoder, on_progress)
+        return encoder.encode(samples, self.family.codebooks, on_progress, self.family.keeps_partial_frame)
+
+    def _generate(self, jobs: Sequence[Job], on_progress: OnProgress) -> Generator[Finished, None, None]:
+        """Yield the jobs in rounds: as they end, or all in one round if the model must leave the device afterwards."""
+        if not jobs:
+            return
+        pending = set(jobs)
+        try:
             with computing():
-                scheduler.cancel_all()
+                cache = self._plan_cache(jobs)
+                for job in jobs:
+                    self.scheduler.add(job)
+            while pending:
+                with computing():
+                    finished = self._run_round(pending, cache, on_progress)
+                pending.difference_update(job for job, _ in finished)
+                yield finished
+        finally:
+            self._queue.abandon(pending)
 
-    def _run_until_one_ends(self, cache_size: int, on_progress: OnProgress) -> list[tuple[Job, Generated]]:
-        with computing():
-            try:
-                network = self.load(self.main_module, on_progress, cache_size)
-                finished = self.scheduler.step(network, on_progress)
-                while not finished:
-                    finished = self.scheduler.step(network, on_progress)
-            except RuntimeError as error:
-                if is_out_of_memory(error):
-                    raise GenerationError.out_of_memory(LESS_MEMORY) from None
-                raise
-        return finished
+    def _plan_cache(self, jobs: Sequence[Job]) -> plan.CachePlan:
+        companions = [self.codec.decoder, *self.memory.guests(self.device)]
+        return plan.plan_cache(
+            capacity=self.memory.capacity(self.device),
+            model=self.main_module.size,
+            companions=sum(module.size for module in companions),
+            take=max(self._cache_bytes(job) for job in jobs),
+            batch=min(len(jobs), self.batch_size),
+            can_park=all(module.can_park() for module in companions),
+        )
 
-    def _cache_bytes(self, batch: Sequence[Job]) -> int:
-        return cache_bytes(self.family.backbone.cache_shape(self.placement), batch)
+    def _run_round(self, pending: set[Job], cache: plan.CachePlan, on_progress: OnProgress) -> Finished:
+        scheduler = self.scheduler
+        if scheduler.kept_bytes > cache.room + plan.GRAPH_BYTES:
+            scheduler.release()
+        # What an earlier run left may be larger than this one needs. Keeping it also keeps its graphs.
+        scheduler.max_cache_bytes = max(cache.wanted, min(scheduler.kept_bytes, cache.room))
+        scheduler.max_batch = self.batch_size
+        awaited = 1 if cache.keeps_companions else len(pending)
+        try:
+            network = self.load(self.main_module, on_progress, max(0, cache.wanted - scheduler.kept_bytes))
+            while self._queue.count_finished(pending) < awaited:
+                self._queue.step(network, on_progress)
+        except RuntimeError as error:
+            if is_out_of_memory(error):
+                raise GenerationError.out_of_memory(LESS_MEMORY) from None
+            raise
+        return self._queue.collect(pending)
+
+    def _cache_bytes(self, job: Job) -> int:
+        return cache_bytes(self.family.backbone.cache_shape(self.placement), [job])
 
     def _take(self, job: Job, generated: Generated, warnings: tuple[str, ...], on_progress: OnProgress) -> Take:
-        codes, cut = self.family.codes(job, generated)
         spec = self.codec.spec
-        ending: Ending = "empty" if len(codes) <= cut else "natural" if generated.ended else "limit"
-        samples = torch.zeros(spec.channels, 0)
-        if ending != "empty":
-            samples = self.load(self.codec.decoder, on_progress).decode(codes, on_progress)[:, cut * spec.hop :]
-        if not samples.isfinite().all():
-            raise GenerationError.not_finite("The codec gave samples")
+        codes, prefix_frames = self.family.codes(job, generated)
+        ending: Ending = "natural" if generated.ended else "limit"
+        if len(codes) > prefix_frames:
+            samples = self._decode(codes, on_progress)[:, prefix_frames * spec.hop :]
+        else:
+            ending = "empty"
+            samples = torch.zeros(spec.channels, 0)
         return Take(Audio(samples, spec.sample_rate), ending, len(generated.tokens), str(job.audio_sampling), warnings)
 
-
-def _open_tensors(setup: Setup) -> Tensors:
-    path, pickle = setup.folder / "model.safetensors", setup.folder / "pytorch_model.bin"
-    return Tensors.open(pickle if pickle.is_file() and not path.is_file() else path, setup.unused_tensors)
-
-
-def _open_codec(setup: Setup, family: Family, placement: Placement) -> Codec:
-    folder, official = setup.codec_folder, setup.info.codec
-    if folder is None:
-        if official is None or official.codebook_size != family.codebook_size:
-            raise CheckpointError(
-                f"The model in {setup.folder} has {family.codebook_size} codes in a codebook, so the official codec "
-                "does not fit it. Name its own codec's folder in codec_local_path."
-            )
-        folder = setup.store.fetch(official.repository, setup.on_progress)
-    decoding = decoder_placement(placement, official.gpu_precision if official else "float32")
-    codec = Codec.open(folder, decoding, setup.memory.capacity(placement.device) - WORKING_BYTES)
-    if misfit := _misfit(codec.spec, family):
-        raise CheckpointError(
-            f"codec_local_path: the codec in {folder} {misfit}. Name the model's own codec, or leave it empty to "
-            "download that."
-        )
-    return codec
-
-
-def _misfit(spec: CodecSpec, family: Family) -> str | None:
-    model = family.info
-    same_codes = spec.codebook_size == family.codebook_size and spec.codebooks >= family.codebooks
-    if spec.sample_rate != family.sample_rate or not same_codes:
-        return (
-            f"has {spec.codebooks} codebooks of {spec.codebook_size} codes at {spec.sample_rate} Hz, but {model.label} "
-            f"needs {family.codebooks} of {family.codebook_size} at {family.sample_rate} Hz"
-        )
-    # Two of the official codecs agree in all of the above, yet each makes noise of the other's codes.
-    found = next((codec for codec in catalog.CODECS if codec.stages == len(spec.encoder)), None)
-    if found and model.codec and found.stages != model.codec.stages:
-        return f"is {found.repository.name}, but {model.label} needs {model.codec.repository.name}"
-    return None
+    def _decode(self, codes: Tensor, on_progress: OnProgress) -> Tensor:
+        decoder = self.codec.decoder
+        samples = self.load(decoder, on_progress).decode(codes, on_progress)
+        if samples.isfinite().all():
+            return samples
+        if decoder.placement.dtype != torch.float16:
+            raise GenerationError.not_finite("The codec gave samples")
+        # The activations overflowed float16. From now on the decoder computes in float32, from weights of equal size.
+        decoder.change_placement(replace(decoder.placement, dtype=torch.float32))
+        return self._decode(codes, on_progress)

@@ -1,0 +1,94 @@
+"""An engine whose memory is planned, and whose files are downloaded when the first valid request needs them."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+
+from ..checkpoints.tokenizer import Tokenizer
+from ..core.types import OnProgress, Request, Take
+from ..engine.adapting import adapt_request
+from ..engine.base import Engine
+from ..engine.catalog import ModelInfo
+from ..kernels.placement import Placement
+from ..runtime import plan
+from ..runtime.lazy_module import LazyModule
+from .local_engine import LocalEngine, describe, require_first_frame
+
+
+class DeferredEngine(Engine):
+    """Answers from the catalogue until the model is downloaded, and passes everything on to the real engine then."""
+
+    def __init__(
+        self,
+        info: ModelInfo,
+        placement: Placement,
+        download_gb: float,
+        warnings: tuple[str, ...],
+        open_engine: Callable[[OnProgress], LocalEngine],
+        on_progress: OnProgress,
+    ) -> None:
+        """`on_progress` is told of a download that a property starts. One that a request starts reports to that."""
+        self.info = info
+        self.device = placement.device
+        self.batch_size = plan.max_batch(placement)
+        self.sample_rate, self.channels = info.output
+        self.extra_steps = info.extra_steps
+        self.longest_seconds = info.longest_seconds
+        self.warnings = warnings
+        self.dtype: torch.dtype = placement.dtype
+        self._placement = placement
+        self._download_gb = download_gb
+        self._open_engine = open_engine
+        self._on_progress = on_progress
+        self._opening = threading.Lock()
+        self._engine: LocalEngine | None = None
+
+    @property
+    def description(self) -> str:
+        if self._engine is not None:
+            return self._engine.description
+        return f"{describe(self.info, self._placement)}. The first run downloads {self._download_gb:.1f} GB."
+
+    @property
+    def main_module(self) -> LazyModule | None:
+        return self._engine.main_module if self._engine else None
+
+    @property
+    def fingerprint(self) -> str:
+        return self.open(self._on_progress).fingerprint
+
+    @property
+    def tokenizer(self) -> Tokenizer | None:  # type: ignore[override]
+        return self.open(self._on_progress).tokenizer
+
+    @property
+    def codec(self) -> Any:
+        return self.open(self._on_progress).codec
+
+    def takes(self, requests: Sequence[Request], on_progress: OnProgress) -> Iterator[tuple[int, Take]]:
+        if not requests:
+            return
+        if self._engine is None:
+            for request in requests:
+                adapt_request(request, self.info)
+                require_first_frame(request, self.info, self.extra_steps)
+        yield from self.open(on_progress).takes(requests, on_progress)
+
+    def open(self, on_progress: OnProgress) -> LocalEngine:
+        """Download what is missing and open the real engine. After a failure or a cancel the next call goes on."""
+        with self._opening:
+            if self._engine is None:
+                self._adopt(self._open_engine(on_progress))
+        assert self._engine is not None
+        return self._engine
+
+    def _adopt(self, engine: LocalEngine) -> None:
+        self._engine = engine
+        self.sample_rate = engine.sample_rate
+        self.channels = engine.channels
+        self.extra_steps = engine.extra_steps
+        self.longest_seconds = engine.longest_seconds
+        self.dtype = engine.dtype
+        self.warnings = engine.warnings

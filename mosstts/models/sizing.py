@@ -1,0 +1,131 @@
+"""Gives the memory plan a model's sizes, and words the refusal when the model does not fit.
+
+The sizes in the catalogue serve before a download. Afterwards they are counted from the files.
+"""
+
+from collections.abc import Sequence
+
+import torch
+
+from ..core.errors import InputError
+from ..core.messages import Message
+from ..engine import catalog
+from ..engine.catalog import Ability, ModelInfo, WeightSizes
+from ..kernels.placement import Placement
+from ..layers.cache import CacheShape
+from ..runtime import plan
+from ..runtime.device import decoder_placement, placements
+from ..runtime.plan import Footprint
+
+MIB = 1 << 20
+GIB = 1 << 30
+
+
+def estimate(info: ModelInfo, placement: Placement) -> Footprint:
+    """The footprint of an official model, from the catalogue alone."""
+    model = weight_bytes(info.sizes.model, placement)
+    return footprint(info, placement, model, companion_bytes(info, placement), cache_shape(info, placement))
+
+
+def footprint(
+    info: ModelInfo, placement: Placement, model: int, companions: tuple[int, ...], cache: CacheShape | None
+) -> Footprint:
+    """A model without a KV cache makes one take at a time."""
+    if cache is None:
+        activations = info.sizes.activations_mib * MIB
+        return Footprint(placement, model, companions, take=activations, batch=activations)
+    take = plan.TAKE_POSITIONS * cache.bytes_per_position
+    return Footprint(placement, model, companions, take=take, batch=plan.USEFUL_BATCH * take)
+
+
+def cache_shape(info: ModelInfo, placement: Placement) -> CacheShape | None:
+    if info.sizes.cache is None:
+        return None
+    return CacheShape(*info.sizes.cache, placement.dtype, placement.int8_cache)
+
+
+def companion_bytes(info: ModelInfo, placement: Placement) -> tuple[int, ...]:
+    """The catalogue's sizes of the modules that every take needs beside the main one."""
+    sizes = []
+    if info.sizes.text_encoder:
+        sizes.append(weight_bytes(info.sizes.text_encoder, placement.at_least_int8()))
+    if info.sizes.vae:
+        sizes.append(weight_bytes(info.sizes.vae, placement.in_float32()))
+    if info.codec:
+        sizes.append(weight_bytes(info.codec.decoder, decoder_placement(placement, info.codec.gpu_precision)))
+    return tuple(sizes)
+
+
+def weight_bytes(sizes: WeightSizes, placement: Placement) -> int:
+    keeps_16_bits = placement.lossless_fp16 and not sizes.stored_in_float32
+    if placement.storage == "float32" and not keeps_16_bits:
+        return 2 * sizes.bfloat16 * MIB
+    mib = {"int8": sizes.int8, "int4": sizes.int4}.get(placement.storage, sizes.bfloat16)
+    if placement.dtype == torch.float32:
+        mib += sizes.tables
+    return mib * MIB
+
+
+def best_estimate(info: ModelInfo, allowed: Sequence[Placement], capacity: int) -> Footprint | None:
+    return plan.choose([estimate(info, placement) for placement in allowed], capacity)
+
+
+def choose_or_refuse(info: ModelInfo, footprints: Sequence[Footprint], capacity: int) -> Footprint:
+    chosen = plan.choose(footprints, capacity)
+    if chosen is None:
+        raise _refusal(info, footprints[-1], capacity)
+    return chosen
+
+
+def too_large(what: str, needed: int, device: torch.device, capacity: int, remedy: str) -> InputError:
+    return InputError(
+        Message(
+            "{what} needs {needed:.1f} GiB, but {where} can give {capacity:.1f} GiB. {remedy}",
+            what=what,
+            needed=needed / GIB,
+            where=device,
+            capacity=max(capacity, 0) / GIB,
+            remedy=remedy,
+        )
+    )
+
+
+def _refusal(info: ModelInfo, smallest: Footprint, capacity: int) -> InputError:
+    placement = smallest.placement
+    what = f"{info.label} in {placement.precision}"
+    return too_large(what, smallest.least, placement.device, capacity, _remedy(info, placement, capacity))
+
+
+def _remedy(info: ModelInfo, refused: Placement, capacity: int) -> Message:
+    allowed = placements(refused.device, "auto", "sdpa")
+    same_model = best_estimate(info, allowed, capacity)
+    if same_model and refused.storage != "int4":
+        return Message("Set {precision} to auto: it fits in {storage}.", storage=same_model.placement.storage)
+    other = _stand_in(info, allowed, capacity)
+    if other is None:
+        return Message("Close other programs, or choose another {device}.")
+    return Message(
+        "{label} does the same job and fits. Choose that ({name}), close other programs or choose another {device}.",
+        label=other.label,
+        name=other.name,
+    )
+
+
+def _stand_in(info: ModelInfo, allowed: Sequence[Placement], capacity: int) -> ModelInfo | None:
+    """The largest other model that does the same job and fits. One that needs no int4 comes first."""
+    faithful = [placement for placement in allowed if placement.storage != "int4"]
+    others = [other for other in catalog.MODELS if other is not info and _does_the_job(other, info)]
+    others.sort(key=lambda other: other.sizes.model.bfloat16, reverse=True)
+    for choices in (faithful, allowed):
+        for other in others:
+            if best_estimate(other, choices, capacity):
+                return other
+    return None
+
+
+def _does_the_job(other: ModelInfo, refused: ModelInfo) -> bool:
+    if other is catalog.DEMO:
+        return False
+    job = refused.tasks[0]
+    # A model that clones speaks a dialogue one turn at a time.
+    return job in other.tasks or (job == "dialogue" and other.can(Ability.CLONE))

@@ -1,0 +1,95 @@
+"""The memory plan: which precision a model gets, how large its KV cache may be, and what stays on the device.
+
+Everything here is arithmetic on bytes. `models/sizing.py` supplies a model's sizes, and `memory.py` moves weights.
+
+A device's capacity is what ComfyUI's `load_models_gpu` can clear: the free memory and every model that it could
+unload, less its reserve. That function clears 1.1 times the weights that it is about to load, plus 0.8 GiB or the
+working memory if that is more, plus the reserve. It never unloads a model that the same call names. So the modules
+that this plan keeps together are named together, and ComfyUI's margins are taken from other models only.
+
+The plan must be right before anything loads. On Windows a full card raises no error. It spills into RAM and crawls.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..kernels.placement import Placement
+
+WORKING_BYTES = 512 << 20  # the activations of whichever module is running
+GRAPH_BYTES = 128 << 20  # the part of them that CUDA graphs keep between takes
+TAKE_POSITIONS = 1024  # the KV cache of a usual take: a reference of 20 s, the text and 30 s of audio
+USEFUL_BATCH = 4  # with fewer takes at once, a long text leaves most of a card idle
+MAX_CUDA_BATCH = 32
+MAX_OTHER_BATCH = 8  # on a CPU or a Mac, a larger batch only makes each step slower
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """The bytes that a model needs in one placement."""
+
+    placement: Placement
+    model: int  # the weights of the main module
+    companions: tuple[int, ...]  # the weights of the other modules that every take needs, such as the decoder
+    take: int  # the KV cache of one take
+    batch: int  # the KV cache of a useful batch
+
+    @property
+    def together(self) -> int:
+        """What it takes to keep all modules on the device and run a useful batch."""
+        return self.model + sum(self.companions) + self.batch + WORKING_BYTES
+
+    @property
+    def least(self) -> int:
+        """What it takes to run one take while the modules take turns on the device."""
+        return max((self.model + self.take, *self.companions)) + WORKING_BYTES
+
+
+@dataclass(frozen=True)
+class CachePlan:
+    """How a run shares the device between its KV cache and the modules that are used after each take."""
+
+    room: int  # the bytes that the cache may have
+    wanted: int  # the part of them that this run can use
+    keeps_companions: bool  # if not, they leave the device while the model runs
+
+
+def choose(footprints: Sequence[Footprint], capacity: int) -> Footprint | None:
+    """Pick among placements that are ordered from the most exact to the smallest. None means that none fits.
+
+    The best one in which everything stays on the device wins. Failing that, the modules take turns in int8. That
+    costs seconds, whereas plainly rounded int4 can make a take run on in silence, so int4 is the last resort.
+    """
+    faithful = [footprint for footprint in footprints if footprint.placement.storage != "int4"]
+    for footprint in faithful:
+        if footprint.together <= capacity:
+            return footprint
+    for footprint in (*faithful[-1:], footprints[-1]):
+        if footprint.least <= capacity:
+            return footprint
+    return None
+
+
+def plan_cache(capacity: int, model: int, companions: int, take: int, batch: int, can_park: bool) -> CachePlan:
+    """Give a run its KV cache. It would like to make `batch` takes at once, each with a cache of `take` bytes.
+
+    The companions stay if a useful batch fits beside them. If only a smaller batch fits, they make way for a larger
+    one, provided that they can wait in RAM (`can_park`) and need not be read from disk again.
+    """
+    room_alone = capacity - model - WORKING_BYTES
+    room_beside_companions = room_alone - companions
+    smallest_batch = min(batch, USEFUL_BATCH) if can_park else 1
+    keeps_companions = smallest_batch * take <= room_beside_companions
+    room = room_beside_companions if keeps_companions else room_alone
+    fitting_batch = max(1, min(batch, room // take))
+    return CachePlan(room, fitting_batch * take, keeps_companions)
+
+
+def room_for_others(capacity: int, module: int, working: int, has_graphs: bool) -> int:
+    """The bytes in which other modules may stay while one runs."""
+    # Graphs are measured with the cache that they belong to, but the working memory has already paid for them.
+    allowance = GRAPH_BYTES if has_graphs else 0
+    return capacity - module - working + allowance
+
+
+def max_batch(placement: Placement) -> int:
+    return MAX_CUDA_BATCH if placement.device.type == "cuda" else MAX_OTHER_BATCH
