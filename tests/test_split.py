@@ -1,16 +1,45 @@
 """Splitting, and what the model gets to read."""
 
+import sys
+
 import pytest
+import sentencex
 from hypothesis import given
 from hypothesis import strategies as st
 
 from mosstts import InputError
 from mosstts.text.languages import expected_frames
-from mosstts.text.split import paragraphs, sentences, split
+from mosstts.text.split import WINDOW_CHARACTERS, paragraphs, sentences, split
 from mosstts.text.spoken import Pronunciations, around_pauses, spoken
 
-PIECES = [*"aB7 .,!?…。，\n\r\t\"'[]/—你好เก่ा\u200d😀\u0301", "Dr. ", "\n\n", "[laugh]", " /hə loʊ/ "]
+PIECES = [
+    *"aB7 .,!?…。，\n\r\t\"'[]/—你好เก่ा\u200d😀\u0301",
+    "Dr. ",
+    "\n\n",
+    "“",
+    " »",
+    "\ud800",
+    "[laugh]",
+    " /hə loʊ/ ",
+]
 TEXTS = st.one_of(st.text(), st.lists(st.sampled_from(PIECES), max_size=150).map("".join))
+
+SENTENCES = st.lists(
+    st.sampled_from(
+        [
+            "The ferry left at 7.30, e.g. today. ",
+            "Dr. Li waved! ",
+            "Was it late? ",
+            "“It rained. ",
+            'We ran." ',
+            "Say /ˈhɛ. loʊ/ to J. R. Smith [a. B] now. ",
+            "天黑了。",
+            "“走吧！”",
+        ]
+    ),
+    min_size=1,
+    max_size=30,
+)
 
 
 @given(TEXTS, st.integers(1, 60))
@@ -18,6 +47,43 @@ def test_splitting_keeps_every_character_and_the_limit(text, limit):
     pieces = split(text, len, limit)
     assert "".join(pieces) == "".join(sentences(text)) == "".join(paragraphs(text)) == text
     assert all(len(piece) <= limit for piece in pieces)
+
+
+@given(SENTENCES, st.integers(1, 8))
+def test_sentences_are_found_wherever_they_stand(written, repeats):
+    """The repeats put them on the edges of the windows that sentencex reads."""
+    assert sentences("".join(written * repeats)) == written * repeats
+
+
+@given(SENTENCES, st.integers(45, 200))
+def test_a_sentence_that_fits_is_never_cut(written, limit):
+    pieces = split("".join(written), len, limit)
+    assert [sentence for piece in pieces for sentence in sentences(piece)] == written
+
+
+@given(st.integers(1, 60), st.integers(1, 12))
+def test_equal_sentences_give_the_fewest_pieces_of_nearly_equal_size(count, per_piece):
+    pieces = split("It rained. " * count, lambda text: text.count("."), per_piece)
+    sizes = [piece.count(".") for piece in pieces]
+    assert len(pieces) == -(-count // per_piece) and max(sizes) - min(sizes) <= 1
+
+
+def test_sentencex_reads_a_long_text_in_bounded_windows(monkeypatch):
+    """Its time is quadratic in the length of a text without spaces."""
+    lengths = []
+    segment = sentencex.segment
+    monkeypatch.setattr(sentencex, "segment", lambda code, text: lengths.append(len(text)) or segment(code, text))
+    assert sentences("你好。" * 5000) == ["你好。"] * 5000
+    assert max(lengths) < 2 * WINDOW_CHARACTERS and sum(lengths) < 2 * 15000
+
+
+def test_a_missing_library_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sentencex", None)
+    monkeypatch.setitem(sys.modules, "ftfy", None)
+    with pytest.raises(InputError, match="pip install sentencex"):
+        sentences("Hi.")
+    with pytest.raises(InputError, match="pip install ftfy"):
+        spoken("Hi.", Pronunciations())
 
 
 @pytest.mark.parametrize(
@@ -29,6 +95,14 @@ def test_splitting_keeps_every_character_and_the_limit(text, limit):
         ["नमस्ते। ", "आप कैसे हैं?"],
         ["هل أنت بخير؟ ", "نعم."],
         ["Say /ˈhɛ. loʊ/ at example.com. ", "one more."],
+        ["See p. 12 for boat No. 7 of Hale & Co. in the north. ", "It is on Example.Com now."],
+        ["“It was late. ", "We left,” he said. ", "(It was dark. ", "Very dark.) ", "*Wait…* ", "'Go.' ", "Fine."],
+        ["„Komm her.“ ", "Sie kam, z. B. mit der Fähre bzw. Bahn. ", "»Gut.« ", "Ja."],
+        ["« Viens ici. » ", "Elle est venue."],
+        ["А. С. Пушкин жил в г. Москве. ", "Он писал."],
+        ["他说：“走吧。", "天黑了。”", "我们就走了。"],
+        ["「もう遅い。」", "雨だ！", "本当？"],
+        ["สวัสดีครับ วันนี้อากาศดี"],
     ],
 )
 def test_sentences(expected):
@@ -71,6 +145,8 @@ def test_a_pinyin_syllable_takes_as_long_as_a_character():
         "ni3 hao3，世界。",
         "Say /həloʊ/ ... 2 * 3 * 4.",
         "- 5 is C# well-known",
+        "A IRMÃ e a MAÇÃ, Â ÂM, CAFÉ… «OLÉ»",
+        "Ｒ＆Ｄ，ｶﾀｶﾅ &amp;c ‘so",
     ],
 )
 def test_the_meaning_stays(text, as_dialogue):
@@ -80,6 +156,12 @@ def test_the_meaning_stays(text, as_dialogue):
 def test_tidying():
     assert spoken("# **Don’t**\n[go](https://a.b)!!!\u200b", Pronunciations()) == "Don't go!"
     assert spoken("“Haha”: 他说：好", Pronunciations(), as_dialogue=True) == "[laugh], 他说，好"
+
+
+def test_damaged_text_is_repaired_and_quotes_stay():
+    damaged = "It’s a “café”.".encode().decode("latin-1")
+    assert spoken(damaged, Pronunciations()) == "It's a “café”."
+    assert spoken("\x1b[1mﬁne\x00\vday\x85out", Pronunciations()) == "fine day out"
 
 
 def test_pronunciations_match_whole_words_in_any_case_and_once():

@@ -1,1 +1,1 @@
-"""Users' text: tokenising it, the official clean-ups, speaker tags and languages."""
+"""Users' text: splitting and tidying it, the official normalisers, speakers' names and languages."""

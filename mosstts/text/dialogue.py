@@ -1,76 +1,101 @@
-"""Dialogue scripts: speaker tags, and the clean-up that MOSS-TTSD's own app applies."""
+"""The speaker tags of a dialogue, and the normaliser that MOSS-TTSD's official app applies."""
 
 import re
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from .rules import Rules, apply_rules
 
 TAG = re.compile(r"\[S(\d+)\]")
 TYPED_TAG = re.compile(r"[\[［【]\s*[sSｓＳ]\s*(\d{1,3})\s*[\]］】]")
+MAX_SPEAKER_DIGITS = 9  # `int` refuses a number of thousands of digits
 
-CLEAN_UP = (
-    (re.compile('[【】《》（）『』「」“”‘’"～~_-]'), ""),
-    (re.compile("哈{2,}"), "[笑]"),
-    (re.compile(r"\bha(?:\s*ha)+\b", re.IGNORECASE), "[laugh]"),
-    (re.compile(r"\.\.\.|[⸺―—…；：、]"), "，"),
-    (re.compile("[;:]"), ","),
-    (re.compile("([，。？！,.?!])[，。？！,.?!]+"), r"\1"),
+OFFICIAL_RULES: Rules = (
+    ('[【】《》（）『』「」“”‘’"～~_-]', ""),
+    ("哈{2,}", "[笑]"),
+    (r"(?i)\bha(?:\s*ha)+\b", "[laugh]"),
+    (r"\.\.\.|[⸺―—…；：、]", "，"),
+    ("[;:]", ","),
+    ("([，。？！,.?!])[，。？！,.?!]+", r"\1"),
 )
-FINAL_STOPS = {"，": "。", ",": "."}
+STOP_FOR_FINAL_COMMA = {"，": "。", ",": "."}
 
-Turn = tuple[str, str]  # the tag, which is empty before the first one, and the words
+
+class TaggedWords(NamedTuple):
+    tag: str  # empty for the words before the first tag
+    words: str
 
 
 def tidy_tags(script: str, numbers_too: bool = False) -> str:
     """Write `[s1]`, `[ S 1 ]` and `【S1】` as `[S1]`, and with `numbers_too` also `[1]`."""
-    script = re.sub(r"\[(\d{1,3})\]", r"[S\1]", script) if numbers_too else script
+    if numbers_too:
+        script = re.sub(r"\[(\d{1,3})\]", r"[S\1]", script)
     return TYPED_TAG.sub(lambda tag: f"[S{int(tag[1])}]", script)
 
 
 def speakers(script: str) -> set[int]:
-    return {int(number[:9]) for number in TAG.findall(script)}
+    """The numbers in the script's tags."""
+    return {int(number[:MAX_SPEAKER_DIGITS]) for number in TAG.findall(script)}
 
 
 def numbered_turns(script: str) -> list[tuple[int, str]]:
-    """Words before the first tag go to the first speaker."""
+    """Each turn's speaker and words. Words before the first tag go to speaker 1."""
     opening, *rest = TAG.split(script)
-    return [(1, opening), *((int(number), words) for number, words in zip(rest[::2], rest[1::2], strict=True))]
+    turns = [(1, opening)]
+    for number, words in zip(rest[::2], rest[1::2], strict=True):
+        turns.append((int(number), words))
+    return turns
 
 
 def has_words(script: str) -> bool:
+    """Whether the script holds a letter or a digit outside its tags."""
     return any(character.isalnum() for character in TAG.sub("", script))
 
 
 def normalize(script: str) -> str:
-    tagged = re.sub(r"\[(\d+)\]", r"[S\1]", script).replace("\n", " ")
-    return _join((tag, _clean(words)) for tag, words in _turns(tagged))
+    """The script exactly as the official app gives it to the model."""
+    script = re.sub(r"\[(\d+)\]", r"[S\1]", script)
+    script = script.replace("\n", " ")
+    return _join(TaggedWords(tag, _normalize_words(words)) for tag, words in _split_at_tags(script))
 
 
 def after_transcripts(script: str, transcripts: Mapping[int, str]) -> str:
-    """The script, following what each speaker says in the reference that the model will continue."""
+    """Put each speaker's transcript before the script, since the model continues their recordings."""
     opening = ""
     for speaker, transcript in sorted(transcripts.items()):
-        tag, words = f"[S{speaker}]", transcript.strip()
-        opening += words if words.startswith(tag) else f"{tag} {words}"
-    return _join(_turns(opening + script))
+        tag = f"[S{speaker}]"
+        words = transcript.strip()
+        if not words.startswith(tag):
+            words = f"{tag} {words}"
+        opening += words
+    return _join(_split_at_tags(opening + script))
 
 
-def _turns(script: str) -> list[Turn]:
+def _split_at_tags(script: str) -> list[TaggedWords]:
     opening, *rest = TAG.split(script)
-    tagged = [(f"[S{number}]", words.strip()) for number, words in zip(rest[::2], rest[1::2], strict=True)]
-    return [("", opening.strip()), *tagged]
+    turns = [TaggedWords("", opening.strip())]
+    for number, words in zip(rest[::2], rest[1::2], strict=True):
+        turns.append(TaggedWords(f"[S{number}]", words.strip()))
+    return turns
 
 
-def _join(turns: Iterable[Turn]) -> str:
-    pieces, speaking = [], ""
+def _join(turns: Iterable[TaggedWords]) -> str:
+    """Write the turns as one script, with a tag only where the speaker changes."""
+    pieces = []
+    current_tag = ""
     for tag, words in turns:
-        pieces.append(words if tag == speaking else tag + words)
-        speaking = tag
+        if tag != current_tag:
+            pieces.append(tag)
+        pieces.append(words)
+        current_tag = tag
     return "".join(pieces)
 
 
-def _clean(words: str) -> str:
-    for pattern, replacement in CLEAN_UP:
-        words = pattern.sub(replacement, words)
-    words = words.strip()
+def _normalize_words(words: str) -> str:
+    """Apply the official rules, and make the turn one sentence that does not end in a comma."""
+    words = apply_rules(OFFICIAL_RULES, words).strip()
     if len(words) < 2:
         return words
-    return words[:-1].replace("。", "，") + FINAL_STOPS.get(words[-1], words[-1])
+    body = words[:-1].replace("。", "，")
+    last = words[-1]
+    return body + STOP_FOR_FINAL_COMMA.get(last, last)

@@ -3,8 +3,9 @@
 import re
 
 from ..core.errors import InputError
+from ..core.messages import Message
 
-# By code, spelt as the prompts want.
+# Each language's code, and its name as the models' prompts spell it.
 NAMES = {
     "zh": "Chinese", "yue": "Cantonese", "en": "English", "ar": "Arabic", "cs": "Czech", "da": "Danish",
     "nl": "Dutch", "fi": "Finnish", "fr": "French", "de": "German", "el": "Greek", "he": "Hebrew", "hi": "Hindi",
@@ -15,32 +16,49 @@ NAMES = {
 ALL = tuple(NAMES.values())
 ADDED_IN_V15 = ("yue", "nl", "fi", "hi", "mk", "ms", "ro", "sw", "tl", "th", "vi")
 BEFORE_V15 = tuple(name for code, name in NAMES.items() if code not in ADDED_IN_V15)
-SMALL_MODELS = tuple(name for name in BEFORE_V15 if name != "Hebrew")
+SMALL_MODELS = tuple(name for name in BEFORE_V15 if name != "Hebrew")  # the languages of the small models
 CHINESE_AND_ENGLISH = ("Chinese", "English")
-SPELLINGS = {**NAMES, **{name.lower(): name for name in ALL}, "persian": NAMES["fa"], "farsi": NAMES["fa"]}
+# What a user may type, in lower case.
+SPELLINGS = {
+    **NAMES,
+    **{name.lower(): name for name in ALL},
+    "persian": NAMES["fa"],
+    "farsi": NAMES["fa"],
+}
 
-# Frames for each character, as the official app estimates them.
-PACES = (
-    (re.compile("[\u3400-\u4dbf\u4e00-\u9fff]"), 3.098),
-    (re.compile("[\u3040-\u30ff]"), 2.2),
-    (re.compile("[\uac00-\ud7a3]"), 1.8),
-    (re.compile(r"\d"), 3.5),  # ours: a digit is a word
+# How many frames of 80 ms a character takes, as the official app estimates it. Segments are cut by these numbers, and
+# stored takes are found by their segment's text, so a change here has takes made again.
+FRAMES_PER_CHARACTER = (
+    (re.compile("[\u3400-\u4dbf\u4e00-\u9fff]"), 3.098),  # Chinese characters
+    (re.compile("[\u3040-\u30ff]"), 2.2),  # kana
+    (re.compile("[\uac00-\ud7a3]"), 1.8),  # Hangul
+    (re.compile(r"\d"), 3.5),  # our addition, since a digit is spoken as a whole word
 )
-OTHER_PACE = 0.867
-PINYIN = re.compile(r"(?<![A-Za-z])[a-zü]{1,6}[1-5](?!\d) ?")
+FRAMES_PER_OTHER_CHARACTER = 0.867
+PINYIN_SYLLABLE = re.compile(r"(?<![A-Za-z])[a-zü]{1,6}[1-5](?!\d) ?")
 
 
 def language_name(spelling: str | None) -> str | None:
-    """A name or code in any case gives the prompt's spelling; `auto` gives None."""
+    """The prompts' name for a language that is given by name or code, in any case. `auto` gives None."""
     key = (spelling or "").strip().lower()
     if key in ("", "auto"):
         return None
     if key not in SPELLINGS:
-        raise InputError(f"language: {spelling!r} is not known. Use auto or one of {', '.join(ALL)}.")
+        raise InputError(
+            Message(
+                "{language}: {spelling!r} is not known. Use auto or one of {names}.",
+                spelling=spelling,
+                names=", ".join(ALL),
+            )
+        )
     return SPELLINGS[key]
 
 
 def expected_frames(text: str) -> float:
-    text = PINYIN.sub("字", text)
-    extra = sum(len(script.findall(text)) * (pace - OTHER_PACE) for script, pace in PACES)
-    return len(text) * OTHER_PACE + extra
+    """Estimate how long the text takes to say, in frames of 80 ms."""
+    text = PINYIN_SYLLABLE.sub("字", text)  # a syllable takes as long as a Chinese character
+    extra = sum(
+        len(characters.findall(text)) * (frames - FRAMES_PER_OTHER_CHARACTER)
+        for characters, frames in FRAMES_PER_CHARACTER
+    )
+    return len(text) * FRAMES_PER_OTHER_CHARACTER + extra

@@ -1,31 +1,37 @@
-"""The clean-up that MOSS-TTS v1.5 applies to its text. It reads no numbers."""
+"""The official text normaliser of MOSS-TTS v1.5. It changes spaces and punctuation, and does not spell out numbers.
+
+Its results have to equal those of the official code, oddities included, so it shares no rule with `spoken`.
+"""
 
 import re
 import unicodedata
-from collections.abc import Sequence
 
-Rules = Sequence[tuple[str, str]]
+from .rules import Rules, apply_rules
 
-HAN = "[\u3400-\u4dbf\u4e00-\u9fff\u3040-\u30ff]"
-# Stands for a span that the rules must leave alone. Control characters are gone by then, so no text can hold it.
+HAN = "[\u3400-\u4dbf\u4e00-\u9fff\u3040-\u30ff]"  # Chinese characters and kana
+# The placeholder for a span that the rules must leave alone. No text holds it, as control characters are removed first.
 SHIELD = "\x00"
 WORD = f"A-Za-z0-9_{SHIELD}"
 PATH = "[A-Za-z0-9._/+:-]"
 SENTENCE_START = r"(^|[。！？!?；;]\s*)"
 DASH = "[—–―-]"
 
+# Markdown's marks for a heading, a quote and a list item.
 LINE_MARKS = re.compile(r"(?:#{1,6}\s+)?(?:>\s+)?(?:[-*+]\s+)?(?:\d+[.)]\s+)?")
+MARKDOWN_LINK = re.compile(r"\[([^\[\]]+)\]\((https?://[^)\s]+)\)")
 SHIELDED = (
-    r"https?://[^\s，。！？；、）】》〉」』]+",
-    rf"(?<![\w{SHIELD}.+-])[A-Za-z0-9._%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{{2,}}(?![\w{SHIELD}.-])",
-    rf"(?<![{WORD}])@[{WORD}]{{1,32}}",
-    rf"(?<![{WORD}])[ur]/[{WORD}]+",
-    rf"(?<![{WORD}])#[^\s#]+",
-    rf"(?<![{WORD}])\.(?=[_.-]*[A-Za-z0-9{SHIELD}])[{WORD}.-]+",
+    r"https?://[^\s，。！？；、）】》〉」』]+",  # a web address
+    rf"(?<![\w{SHIELD}.+-])[A-Za-z0-9._%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{{2,}}(?![\w{SHIELD}.-])",  # an e-mail address
+    rf"(?<![{WORD}])@[{WORD}]{{1,32}}",  # @mention
+    rf"(?<![{WORD}])[ur]/[{WORD}]+",  # u/user and r/forum
+    rf"(?<![{WORD}])#[^\s#]+",  # a hashtag
+    rf"(?<![{WORD}])\.(?=[_.-]*[A-Za-z0-9{SHIELD}])[{WORD}.-]+",  # a name such as .env
+    # A file name, a path or a version:
     rf"(?<![{WORD}])(?={PATH}*[A-Za-z{SHIELD}])(?={PATH}*[._/+:{SHIELD}-])"
     rf"[A-Za-z0-9](?:[{WORD}./+:-]*[A-Za-z0-9])?(?![{WORD}])",
 )
 LATIN = rf"(?={PATH}*[A-Za-z{SHIELD}])[A-Za-z0-9{SHIELD}][{WORD}./+:-]*"
+# No space between Chinese characters or beside punctuation, and one between Chinese and Latin words.
 SPACES: Rules = (
     (r"[ \t]+", " "),
     (rf"(?<={HAN})\s+(?={HAN}|\d)|(?<=\d)\s+(?={HAN})", ""),
@@ -33,14 +39,17 @@ SPACES: Rules = (
     (rf"({LATIN})(?={HAN})", r"\1 "),
     (r"\s+(?=[，。！？；：、”’」』】）》,.;!?])|(?<=[（【「『《“‘，。！？；：、])\s+", ""),
 )
+# A bracketed heading at the start of a sentence becomes a sentence of its own.
 HEADING = (rf"{SENTENCE_START}[【〖『「]([^】〗』」]+)[】〗』」]\s*", r"\1\2。")
+# Headings and titles lose their brackets, an arrow becomes a comma, and a long dash a full stop.
 STRUCTURE: Rules = (
     HEADING,
-    HEADING,  # the first pass's full stop starts the next sentence
+    HEADING,  # again, for a heading that follows the full stop which the first pass wrote
     (rf"{SENTENCE_START}《([^》]+)》(?=\s*(?:$|{SHIELD}|{DASH}{{2}}|[。！？!?；;，,]))", r"\1\2"),
     (r"\s*(?:<[-=]+>?|[-=]+>|[→←↔⇒⇐⇔⟶⟵⟷⟹⟸⟺↦↤↪↩])\s*", "，"),
     (rf"\s*{DASH}{{2,}}\s*", "。"),
 )
+# A run of punctuation becomes one Chinese mark, also in English text.
 REPEATS: Rules = (
     (r"\.{3,}|…{2,}", "。"),
     ("[。．]{2,}", "。"),
@@ -52,38 +61,54 @@ REPEATS: Rules = (
 
 
 def normalize(text: str) -> str:
+    """The text exactly as the official code gives it to the model."""
     text, spans = _shield(_one_line(text))
-    text = _apply(SPACES, _apply([*STRUCTURE, *REPEATS], _apply(SPACES, text).strip()))
+    text = apply_rules(SPACES, text).strip()
+    text = apply_rules(STRUCTURE, text)
+    text = apply_rules(REPEATS, text)
+    text = apply_rules(SPACES, text)
     return _unshield(text, spans).strip()
 
 
 def _one_line(text: str) -> str:
+    """Drop control characters and Markdown's marks, and join the lines with Chinese full stops."""
     text = re.sub("\r\n?", "\n", text).replace("\u3000", " ")
-    text = "".join(c for c in text if c in "\n\t" or not unicodedata.category(c).startswith("C"))
-    text = re.sub(r"\[([^\[\]]+)\]\((https?://[^)\s]+)\)", r"\1 \2", text)
-    lines = (line.strip() for line in text.splitlines())
-    return "。".join(LINE_MARKS.sub("", line, count=1) for line in lines if line)
+    text = "".join(filter(_is_printable, text))
+    text = MARKDOWN_LINK.sub(r"\1 \2", text)
+    lines = filter(None, map(str.strip, text.splitlines()))
+    return "。".join(LINE_MARKS.sub("", line, count=1) for line in lines)
+
+
+def _is_printable(character: str) -> bool:
+    return character in "\n\t" or not unicodedata.category(character).startswith("C")
 
 
 def _shield(text: str) -> tuple[str, list[str]]:
-    """Replace each span by one SHIELD, and list the spans in order. A later span swallows the earlier ones in it."""
+    """Replace each span that must stay as it is by one SHIELD, and list those spans in order."""
     spans: list[str] = []
     for pattern in SHIELDED:
-        waiting, spans, pieces = iter(spans), [], []
-        for number, piece in enumerate(re.split(f"({pattern})", text)):
-            inner = [next(waiting) for _ in range(piece.count(SHIELD))]
-            is_span = number % 2 == 1
-            spans += [_unshield(piece, inner)] if is_span else inner
-            pieces.append(SHIELD if is_span else piece)
-        text = "".join(pieces)
+        text, spans = _shield_matches(pattern, text, spans)
     return text, spans
 
 
+def _shield_matches(pattern: str, text: str, earlier_spans: list[str]) -> tuple[str, list[str]]:
+    """Shield the matches of one pattern. A match takes in the earlier spans that lie inside it."""
+    waiting = iter(earlier_spans)
+    spans = []
+    pieces = []
+    for index, piece in enumerate(re.split(f"({pattern})", text)):
+        inner_spans = [next(waiting) for _ in range(piece.count(SHIELD))]
+        is_match = index % 2 == 1
+        if is_match:
+            spans.append(_unshield(piece, inner_spans))
+            pieces.append(SHIELD)
+        else:
+            spans += inner_spans
+            pieces.append(piece)
+    return "".join(pieces), spans
+
+
 def _unshield(text: str, spans: list[str]) -> str:
-    return "".join(piece + span for piece, span in zip(text.split(SHIELD), [*spans, ""], strict=True))
-
-
-def _apply(rules: Rules, text: str) -> str:
-    for pattern, replacement in rules:
-        text = re.sub(pattern, replacement, text)
-    return text
+    """Put each span back in place of its SHIELD."""
+    pieces = text.split(SHIELD)
+    return "".join(piece + span for piece, span in zip(pieces, [*spans, ""], strict=True))

@@ -1,121 +1,216 @@
-"""Cuts a text at the best boundaries that it has. The pieces always add up to the text, character for character."""
+"""Cuts a text into paragraphs, sentences and pieces of a given size.
+
+The pieces always add up to the text, character for character.
+"""
 
 import math
 import re
 import unicodedata
-from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
-CJK, SOUTHEAST_ASIAN = "\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef", "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
-UNSPACED = CJK + SOUTHEAST_ASIAN  # the scripts without spaces between words
-CLOSERS = "\"'”’»›)\\]}）】》」』*_"
-SPACED_STOPS, UNSPACED_STOPS = ".!?…‼⁇⁈⁉؟۔\u037e։።", "。！？｡।॥។။"
-STOP = f"[{SPACED_STOPS}{UNSPACED_STOPS}]"
-SENTENCE_END = re.compile(
-    rf"(?<!{STOP})(?:{STOP}*[{UNSPACED_STOPS}]{STOP}*[{CLOSERS}]*\s*|{STOP}+[{CLOSERS}]*(?:\s+|(?=[{UNSPACED}])))"
-)
+from ..core.errors import require_package
+
+# Ranges and sets for the character classes of regular expressions.
+CJK = "\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef"
+SOUTHEAST_ASIAN = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
+UNSPACED = CJK + SOUTHEAST_ASIAN  # the writing systems without spaces between words
+SPACED_STOPS = ".!?…‼⁇⁈⁉؟۔\u037e։።"
+UNSPACED_STOPS = "。！？｡।॥។။"  # these end a sentence even when no space follows
+STOPS = SPACED_STOPS + UNSPACED_STOPS
+CLOSERS = "\"'”’»›)\\]}）】》」』*_"  # quotes, brackets and emphasis marks that may follow a stop
+
 CLAUSE_END = re.compile(rf"[,;:،؛][{CLOSERS}]*\s+|[，、；：][{CLOSERS}]*\s*|[—–]+\s*(?=\D)")
-ENDS_SENTENCE = re.compile(rf"{STOP}[{CLOSERS}\s]*$")
-# A full stop after one of these does not end a sentence, nor inside a line does one after an initial.
-TITLES = "(?i:mr|mrs|ms|dr|prof|st|mt|sr|sra|jr|vs|fig|vol|nr|mme|mlle|hr|fr|bzw|ca|capt|lt|sgt|rev)"
-TITLE = re.compile(rf"(?:^|[\s(\"'“]){TITLES}\.$")
-ABBREVIATION = re.compile(rf"(?:^|[\s(\"'“])(?:{TITLES}|[A-HJ-ZА-Я]|(?:[^\W\d]\.)+[^\W\d])\.$")
-UNBREAKABLE = re.compile(
-    r"\[[^\[\]\n]{1,60}\]|(?<![\w/])/[^/\s][^/\n]{0,200}/(?![\w/])"
-)  # a mark such as [laugh], or IPA
-LEADING_VOWELS = "เแโใไເແໂໃໄ"
-SHORT_LINE, LONGEST_WRAPPED_LINE = 40, 200  # columns
+WORD_END = re.compile(r"[\s\u200b]+")
+FINAL_STOP = re.compile(rf"[{STOPS}][{CLOSERS}\s]*$")
+# A line or a cue that ends in one of these goes on in the next, which sentencex never sees.
+TITLES = "mr|mrs|ms|dr|prof|st|mt|sr|sra|jr|vs|fig|vol|nr|mme|mlle|hr|fr|bzw|ca|capt|lt|sgt|rev"
+FINAL_TITLE = re.compile(rf"(?:^|[\s(\"'“{CJK}])(?:{TITLES})\.$", re.IGNORECASE)
+ENDING_CHARACTERS = 24  # enough to hold a title, or a stop and its closers
+# What belongs to a sentence after its stop. German closes a quote with “ or «, and French with a space and ».
+AFTER_STOP = re.compile(rf"[{STOPS}]*[{CLOSERS}]*(?:(?:[“‘«‹]|\s[»›])(?=\s|$))?\s*")
+
+# sentencex never cuts inside quotes or brackets, but a long speech needs cuts and cues too. It therefore reads a copy
+# of the same length with spaces in their place. It does not take an ellipsis for a stop, so that becomes one.
+ENCLOSING_MARKS = '"“”„‟‘‚«»‹›()[]{}（）【】《》〈〉「」『』*_`'
+FOR_SENTENCEX = str.maketrans(dict.fromkeys(ENCLOSING_MARKS, " ") | {"…": "!"})
+# A single quote, unlike an apostrophe, has no letter on one side. Rust's strings cannot hold a lone surrogate.
+ALSO_HIDDEN = re.compile(r"(?<!\w)['’]|['’](?!\w)|[\ud800-\udfff]")
+# sentencex takes quadratic time on text without spaces, so it reads windows, with some context on either side.
+WINDOW_CHARACTERS = 1000
+CONTEXT_CHARACTERS = 100
+# sentencex chooses its abbreviations by language. Most requests name none, so the alphabet decides.
+ALPHABETS = {
+    "ru": re.compile("[\u0400-\u04ff]"),
+    "el": re.compile("[\u0370-\u03ff]"),
+    "hi": re.compile("[\u0900-\u097f]"),
+}
+
+# A mark such as [laugh], or IPA between slashes. Half of one would be read aloud.
+UNBREAKABLE = re.compile(r"\[[^\[\]\n]{1,60}\]|(?<![\w/])/[^/\s][^/\n]{0,200}/(?![\w/])")
+# Thai and Lao vowels that are written before their consonant, the zero-width joiner, and Devanagari's virama.
+JOINS_NEXT_LETTER = "เแโใไເແໂໃໄ\u200d\u094d"
+MIN_WRAPPED_COLUMNS = 40
+MAX_WRAPPED_COLUMNS = 200
 
 Size = Callable[[str], float]
 
 
+class Unit(NamedTuple):
+    """A sentence, clause, word or letter that is packed into a piece whole."""
+
+    text: str
+    size: float
+
+
 def paragraphs(text: str) -> list[str]:
-    """A line break ends one, unless it is only there because the text was wrapped."""
-    lines, ends, place = text.splitlines(keepends=True), [], 0
-    for line, following in pairwise(lines):
-        place += len(line)
+    """Cut at each line break, except those that are only there because the text was wrapped."""
+    ends = []
+    index = 0
+    for line, following in pairwise(text.splitlines(keepends=True)):
+        index += len(line)
         if following.strip() and not _is_wrapped(line.strip(), following.strip()):
-            ends.append(place)
-    return [text[start:end] for start, end in pairwise([0, *ends, len(text)]) if start < end]
-
-
-def _is_wrapped(line: str, following: str) -> bool:
-    width = len(line) + len(re.findall(f"[{CJK}]", line))
-    if not 0 < width <= LONGEST_WRAPPED_LINE or ends_sentence(line) or re.match(f"[{SOUTHEAST_ASIAN}]", line[-1]):
-        return False
-    return width >= SHORT_LINE or following[0].islower() or bool(CLAUSE_END.match(f"{line[-1]} x"))
+            ends.append(index)
+    return _cut(text, ends) if text else []
 
 
 def sentences(text: str) -> list[str]:
-    return _cut(text, _sentence_ends(text))
+    """Cut after each sentence, also inside quotes. Closing quotes and white space stay with the sentence before."""
+    ends = set()
+    for stop in _possible_stops(text):
+        end = _end_after(text, stop)
+        if _is_sentence_end(text, stop, end):
+            ends.add(end)
+    return _cut_outside_marks(text, sorted(ends))
 
 
 def ends_sentence(text: str) -> bool:
-    ending = text.rstrip()[-24:]
-    return bool(ENDS_SENTENCE.search(ending)) and not TITLE.search(ending)
+    """Whether the text ends in a stop that is not the full stop of a title such as "Mr."."""
+    ending = text.rstrip()[-ENDING_CHARACTERS:]
+    return bool(FINAL_STOP.search(ending)) and not FINAL_TITLE.search(ending)
 
 
 def split(text: str, size: Size, limit: float) -> list[str]:
-    """Pieces of about equal size, none above `limit` unless it is a single character."""
-    return _split(text, size, limit, 0)
+    """Cut into pieces of about equal size. None is above `limit`, unless it is a single character.
+
+    Cuts fall between sentences. Only a sentence that is too large is cut at its clauses, and so on down to letters.
+    """
+    return _split(text, size, limit, [sentences, _clauses, _words, _letters, list])
 
 
-def _split(text: str, size: Size, limit: float, level: int) -> list[str]:
-    if level == len(LEVELS) or size(text) <= limit:
+def _split(text: str, size: Size, limit: float, cutters: list[Callable[[str], list[str]]]) -> list[str]:
+    if not cutters or size(text) <= limit:
         return [text]
+    cut, *finer_cutters = cutters
     pieces: list[str] = []
-    run: list[tuple[str, float]] = []
-    for atom in LEVELS[level](text):
-        if (atom_size := size(atom)) <= limit:
-            run.append((atom, atom_size))
-        else:
-            pieces += [*_pack(run, limit), *_split(atom, size, limit, level + 1)]
-            run = []
-    return pieces + _pack(run, limit)
+    waiting: list[Unit] = []
+    for part in cut(text):
+        unit = Unit(part, size(part))
+        if unit.size <= limit:
+            waiting.append(unit)
+            continue
+        pieces += _pack(waiting, limit)
+        pieces += _split(part, size, limit, finer_cutters)
+        waiting = []
+    return pieces + _pack(waiting, limit)
 
 
-def _pack(atoms: list[tuple[str, float]], limit: float) -> list[str]:
-    pieces: list[str] = []
-    left, filled, goal = sum(size for _, size in atoms), 0.0, 0.0
-    for atom, size in atoms:
-        if not pieces or (size and (filled + size > limit or filled + size / 2 > goal)):
-            pieces.append("")
-            filled, goal = 0.0, left / max(1, math.ceil(left / limit))
-        pieces[-1] += atom
-        filled, left = filled + size, left - size
-    return pieces
+def _pack(units: list[Unit], limit: float) -> list[str]:
+    """Join neighbouring units. Each piece aims at an equal share of what remains, so that the last is not tiny."""
+    pieces: list[list[str]] = []
+    remaining = sum(unit.size for unit in units)
+    filled = 0.0
+    share = 0.0
+    for unit in units:
+        is_full = filled + unit.size > limit or filled + unit.size / 2 > share
+        if not pieces or (is_full and unit.size > 0):
+            pieces.append([])
+            filled = 0.0
+            share = remaining / max(1, math.ceil(remaining / limit))
+        pieces[-1].append(unit.text)
+        filled += unit.size
+        remaining -= unit.size
+    return ["".join(piece) for piece in pieces]
 
 
-def _sentence_ends(text: str) -> Iterator[int]:
-    for stop in SENTENCE_END.finditer(text):
-        goes_on = text[stop.end() : stop.end() + 1].islower() and stop[0].strip() != "."
-        if not goes_on and not ABBREVIATION.search(text[max(0, stop.start() - 24) : stop.end()].rstrip()):
-            yield stop.end()
+def _is_wrapped(line: str, following: str) -> bool:
+    columns = len(line) + len(re.findall(f"[{CJK}]", line))  # a CJK character is two columns wide
+    if not 0 < columns <= MAX_WRAPPED_COLUMNS or ends_sentence(line):
+        return False
+    if re.match(f"[{SOUTHEAST_ASIAN}]", line[-1]):
+        return False  # Thai has no full stop, so the line break may be all that ends the sentence
+    ends_clause = bool(CLAUSE_END.match(f"{line[-1]} x"))
+    return columns >= MIN_WRAPPED_COLUMNS or following[0].islower() or ends_clause
 
 
-def _cut(text: str, places: Iterable[int], keep_marks: bool = True) -> list[str]:
-    spans = [span.span() for span in UNBREAKABLE.finditer(text)] if keep_marks else []
-
-    def is_free(place: int) -> bool:
-        before = bisect_right(spans, (place, 0))
-        return 0 < place < len(text) and not (before and place < spans[before - 1][1])
-
-    return [text[start:end] for start, end in pairwise([0, *filter(is_free, places), len(text)])]
-
-
-def _ends_of(pattern: re.Pattern[str]) -> Callable[[str], list[str]]:
-    return lambda text: _cut(text, (match.end() for match in pattern.finditer(text)))
-
-
-def _characters(text: str) -> list[str]:
-    """Marks stay with their letters."""
-    places = (
-        n
-        for n in range(1, len(text))
-        if unicodedata.category(text[n])[0] in "LN" and text[n - 1] not in f"{LEADING_VOWELS}\u200d\u094d"
-    )
-    return _cut(text, places, keep_marks=False)
+def _possible_stops(text: str) -> Iterator[int]:
+    """The index of the last character of each sentence that sentencex finds."""
+    sentencex = require_package("sentencex", "sentencex", "Splitting sentences")
+    language = _language_of(text)
+    plain = ALSO_HIDDEN.sub(" ", text).translate(FOR_SENTENCEX)
+    for start in range(0, len(plain), WINDOW_CHARACTERS):
+        end = start + WINDOW_CHARACTERS
+        index = max(0, start - CONTEXT_CHARACTERS)
+        for sentence in sentencex.segment(language, plain[index : end + CONTEXT_CHARACTERS]):
+            words = sentence.strip()
+            index = plain.index(words, index) + len(words)
+            if words and start < index <= end:
+                yield index - 1
 
 
-LEVELS = (sentences, _ends_of(CLAUSE_END), _ends_of(re.compile(r"[\s\u200b]+")), _characters, list)
+def _language_of(text: str) -> str:
+    for language, letter in ALPHABETS.items():
+        if len(letter.findall(text)) > len(text) / 3:
+            return language
+    return "en"
+
+
+def _end_after(text: str, stop: int) -> int:
+    """Where the sentence ends whose stop is at that index."""
+    rest = AFTER_STOP.match(text, stop + 1)
+    assert rest is not None  # the pattern also matches the empty string
+    return rest.end()
+
+
+def _is_sentence_end(text: str, stop: int, end: int) -> bool:
+    """Whether a pause belongs at a stop that sentencex found."""
+    if not ends_sentence(text[max(0, stop - ENDING_CHARACTERS) : stop + 1]):
+        return False
+    ending = text[stop:end]
+    following = text[end : end + 1]
+    if following.islower() and ending.strip() != ".":
+        return False  # as in: "Stop!" she said
+    if text[stop] in UNSPACED_STOPS or ending[-1].isspace():
+        return True
+    return bool(re.match(f"[{CJK}]", following))  # otherwise the stop is inside a word, as in Example.Com
+
+
+def _clauses(text: str) -> list[str]:
+    return _cut_outside_marks(text, (match.end() for match in CLAUSE_END.finditer(text)))
+
+
+def _words(text: str) -> list[str]:
+    return _cut_outside_marks(text, (match.end() for match in WORD_END.finditer(text)))
+
+
+def _letters(text: str) -> list[str]:
+    """Cut before each letter or digit, so that accents and vowel signs stay with theirs."""
+    starts = []
+    for index in range(1, len(text)):
+        is_letter = unicodedata.category(text[index])[0] in "LN"
+        if is_letter and text[index - 1] not in JOINS_NEXT_LETTER:
+            starts.append(index)
+    return _cut(text, starts)
+
+
+def _cut_outside_marks(text: str, indices: Iterable[int]) -> list[str]:
+    inside_marks: set[int] = set()
+    for mark in UNBREAKABLE.finditer(text):
+        inside_marks.update(range(mark.start() + 1, mark.end()))
+    return _cut(text, (index for index in indices if index not in inside_marks))
+
+
+def _cut(text: str, indices: Iterable[int]) -> list[str]:
+    inner = [index for index in indices if 0 < index < len(text)]
+    return [text[start:end] for start, end in pairwise([0, *inner, len(text)])]

@@ -1,93 +1,93 @@
-"""From what a user wrote to what the model reads, in `auto`. Unlike the official clean-ups, it keeps the meaning."""
+"""Turns what a user wrote into the words and pauses that are spoken in `auto`.
+
+Unlike the official normalisers, this never changes the meaning. Stored takes are found by the resulting text, so a rule
+that changes a clean text has all of its takes made again.
+"""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 
-from ..core.errors import InputError
-from .split import CJK, UNSPACED
+from ..core.errors import InputError, require_package
+from .pronunciations import Pronunciations
+from .rules import Rules, apply_rules
+from .split import CJK
 
-LONGEST_PAUSE = 600
+MAX_PAUSE_SECONDS = 600
+DEFAULT_PAUSE_SECONDS = 1.0
 PAUSE = re.compile(
-    r"[\[［【]\s*pause\s*[:=]?\s*(?:(\d{1,9}(?:[.,]\d+)?|\.\d+)\s*(ms|s|secs?|seconds?|秒)?)?\s*[\]］】]", re.IGNORECASE
+    r"[\[［【]\s*pause\s*(?:[:=]\s*)?"
+    r"(?:(?P<amount>\d{1,9}(?:[.,]\d+)?|\.\d+)\s*(?:(?P<unit>ms|s|secs?|seconds?|秒)\s*)?)?"
+    r"[\]］】]",
+    re.IGNORECASE,
 )
-BROKEN_PAUSE = re.compile(r"\[\s*pause\b[^\]\n]{0,30}\]", re.IGNORECASE)
-PLAIN_PAUSE = 1.0
-SPACED_LETTER = rf"(?:[^\W{UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0981-\u0dff])"  # with Indic vowel signs
+LIKE_PAUSE = re.compile(r"\[\s*pause\b[^\]\n]{0,30}\]", re.IGNORECASE)
 
-TIDYING = (
-    (re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\xad\u200b\u2060\ufeff]"), ""),
-    (re.compile(r"\[([^\[\]\n]+)\]\(https?://[^)\s]+\)"), r"\1"),
-    (re.compile(r"^[ \t]*(?:#{1,6}|>|[*•])[ \t]+|^[ \t]*-[ \t]+(?!\d)", re.MULTILINE), ""),
-    (re.compile(r"(?<![\w*])(\*{1,3})([^*\s](?:[^*]{0,200}[^*\s])?)\1(?![\w*])"), r"\2"),
-    (re.compile(rf"(?<=[{CJK}])\r?\n(?=[{CJK}])"), ""),
-    (re.compile(r"\s+"), " "),
-    (re.compile(r"([!?！？。，,])\1+"), r"\1"),
+# The repairs of ftfy that would also change a clean text are turned off.
+FTFY_OPTIONS = {
+    "uncurl_quotes": False,
+    "fix_character_width": False,  # Chinese and Japanese punctuation is meant to be wide
+    "unescape_html": False,  # the file readers have done that, and a typed "&amp;" is the user's text
+    "fix_line_breaks": False,
+    # These two guess at damage within a line, and take Portuguese such as "IRMÃ e" for it.
+    "restore_byte_a0": False,
+    "decode_inconsistent_utf8": False,
+}
+# ftfy takes these two line breaks for damage, and would join the words around them. It leaves a form feed alone.
+RARE_LINE_BREAKS = str.maketrans("\v\x85", "\f\f")
+TIDYING: Rules = (
+    ("[\xad\u200b\u2060]", ""),  # invisible hints on where a line may break
+    (r"\[([^\[\]\n]+)\]\(https?://[^)\s]{1,2000}\)", r"\1"),  # a Markdown link
+    (r"(?m)^[ \t]*(?:#{1,6}|>|[*•])[ \t]+|^[ \t]*-[ \t]+(?!\d)", ""),  # the mark of a heading, quote or list item
+    (r"(?<![\w*])(\*{1,3})([^*\s](?:[^*]{0,200}[^*\s])?)\1(?![\w*])", r"\2"),  # *emphasis*
+    (rf"(?<=[{CJK}])\r?\n(?=[{CJK}])", ""),  # a wrapped line of Chinese or Japanese
+    (r"\s+", " "),
+    (r"([!?！？。，,])\1+", r"\1"),
+    ("’", "'"),
 )
-# What MOSS-TTSD was trained on, as far as that changes no meaning.
-DIALOGUE_TIDYING = (
-    (re.compile('[《》『』「」“”]|(?<!\\d)"'), ""),
-    (re.compile("哈{2,}"), "[笑]"),
-    (re.compile(r"\bha(?: ?ha)+\b", re.IGNORECASE), "[laugh]"),
-    (re.compile(r"[;:](?= )"), ","),
-    (re.compile(r"；|(?<!\d)：|：(?!\d)"), "，"),
+# The part of MOSS-TTSD's normaliser that changes no meaning. The model was trained on text in this form.
+DIALOGUE_TIDYING: Rules = (
+    (r'[《》『』「」“”]|(?<!\d)"', ""),  # a quote after a digit means inches
+    ("哈{2,}", "[笑]"),
+    (r"(?i)\bha(?: ?ha)+\b", "[laugh]"),
+    (r"[;:](?= )", ","),
+    (r"；|(?<!\d)：|：(?!\d)", "，"),  # a colon between digits is part of a time
 )
-
-
-class Pronunciations:
-    """Lines of `word = how to say it`. A word matches in any case, and never inside another word."""
-
-    def __init__(self, lines: str = "") -> None:
-        self._sayings: dict[str, str] = {}
-        for number, line in enumerate(unicodedata.normalize("NFC", lines).lstrip("\ufeff").splitlines(), 1):
-            word, _, saying = (" ".join(part.split()) for part in line.replace("＝", "=").partition("="))
-            if word and saying:
-                self._sayings[word] = saying
-            elif line.strip() and not line.lstrip().startswith("#"):
-                raise InputError(f"pronunciations, line {number}: {line.strip()!r} is not `word = how to say it`.")
-        self._in_any_case = {word.casefold(): saying for word, saying in self._sayings.items()}
-        words = sorted(self._sayings, key=len, reverse=True)
-        self._pattern = re.compile("|".join(map(_whole_word, words)) or "(?!)", re.IGNORECASE)
-
-    def apply(self, text: str) -> str:
-        return self._pattern.sub(
-            lambda m: self._sayings.get(m[0]) or self._in_any_case.get(m[0].casefold(), m[0]), text
-        )
 
 
 def spoken(text: str, pronunciations: Pronunciations, as_dialogue: bool = False) -> str:
-    text = pronunciations.apply(_apply(TIDYING, unicodedata.normalize("NFC", text)).replace("’", "'"))
-    return _apply(DIALOGUE_TIDYING if as_dialogue else (), text).strip()
+    """The text that the model reads: repaired, without markup, on one line, and with the user's pronunciations."""
+    ftfy = require_package("ftfy", "ftfy", "Tidying text")
+    text = ftfy.fix_text(text.translate(RARE_LINE_BREAKS), **FTFY_OPTIONS)
+    text = apply_rules(TIDYING, text)
+    text = pronunciations.apply(text)
+    if as_dialogue:
+        text = apply_rules(DIALOGUE_TIDYING, text)
+    return text.strip()
+
+
+def has_words(text: str) -> bool:
+    """Whether the text holds a letter or a digit."""
+    return any(character.isalnum() for character in text)
 
 
 def around_pauses(text: str) -> Iterator[tuple[str, float | None]]:
-    """Each stretch of text, with the seconds of the `[pause 2s]` that ends it."""
-    if broken := BROKEN_PAUSE.search(PAUSE.sub("", text)):
-        raise InputError(f"{broken[0]} is not a pause that can be read. Write it as [pause 1.5s] or [pause 300ms].")
+    """Each stretch of text, with the seconds of the `[pause 2s]` that ends it. The last stretch has None."""
+    unreadable = LIKE_PAUSE.search(PAUSE.sub("", text))
+    if unreadable:
+        raise InputError(f"{unreadable[0]} is not a pause that can be read. Write it as [pause 1.5s] or [pause 300ms].")
     start = 0
     for mark in PAUSE.finditer(text):
-        seconds = float((mark[1] or str(PLAIN_PAUSE)).replace(",", ".")) / (
-            1000 if (mark[2] or "").lower() == "ms" else 1
-        )
-        if seconds > LONGEST_PAUSE:
-            raise InputError(f"{mark[0]} is too long. The longest is [pause {LONGEST_PAUSE}s].")
-        yield text[start : mark.start()], seconds
+        yield text[start : mark.start()], _pause_seconds(mark)
         start = mark.end()
     yield text[start:], None
 
 
-def has_words(text: str) -> bool:
-    return any(character.isalnum() for character in text)
-
-
-def _whole_word(word: str) -> str:
-    word = word.replace("’", "'")
-    before = f"(?<!{SPACED_LETTER})" if re.match(SPACED_LETTER, word[0]) else ""
-    after = f"(?!{SPACED_LETTER})" if re.match(SPACED_LETTER, word[-1]) else ""
-    return before + re.escape(word) + after
-
-
-def _apply(rules: tuple[tuple[re.Pattern[str], str], ...], text: str) -> str:
-    for pattern, replacement in rules:
-        text = pattern.sub(replacement, text)
-    return text
+def _pause_seconds(mark: re.Match[str]) -> float:
+    if mark["amount"] is None:
+        return DEFAULT_PAUSE_SECONDS
+    seconds = float(mark["amount"].replace(",", "."))
+    if (mark["unit"] or "").lower() == "ms":
+        seconds /= 1000
+    if seconds > MAX_PAUSE_SECONDS:
+        raise InputError(f"{mark[0]} is too long. The longest is [pause {MAX_PAUSE_SECONDS}s].")
+    return seconds
