@@ -1,7 +1,9 @@
 """Text files in the encodings that people have, Markdown and EPUB."""
 
 import contextlib
+import sys
 
+import chardet
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,7 +11,7 @@ from support.documents import write_epub
 
 from mosstts import InputError, read_text
 from mosstts.documents import epub, markup
-from mosstts.documents.decoding import decode
+from mosstts.documents.decoding import ENCODINGS, decode
 from mosstts.documents.files import read_chapters
 
 PAGES = {
@@ -36,6 +38,20 @@ SPINE = ["cover", "nav", "toc", "the one", "two"]
         ("1\n00:00:01,000 --> 00:00:02,000\n我们用Python写程序。", "gb18030"),
         ("這是一個關於春天的故事，發生在很久以前。", "gb18030"),
         ("こんにちは、世界。\n今日は良い天気です。", "cp932"),
+        ("こんにちは、世界。", "euc_jp"),
+        ("這是一個關於春天的故事，發生在很久以前。", "cp950"),
+        ("여객선은 아침 일곱 시에 떠납니다.", "euc_kr"),
+        ("เรือออกเวลาเจ็ดโมงเช้า", "cp874"),
+        ("Perché è così? Più tardi.", "cp1252"),
+        ("It costs £5.", "cp1252"),
+        ("Přívoz odjíždí v sedm hodin, ještě je čas.", "cp1250"),
+        *(("Prom odpływa o siódmej, więc bądź wcześniej.", encoding) for encoding in ("cp1250", "iso8859-2")),
+        *(("Привет, как дела у тебя сегодня?", encoding) for encoding in ("cp1251", "koi8-r", "utf-16-le", "utf-32")),
+        ("Το πλοίο φεύγει στις επτά.", "cp1253"),
+        ("Vapur yedide kalkıyor, hava soğuktu.", "cp1254"),
+        ("המעבורת יוצאת בשבע בבוקר.", "cp1255"),
+        ("تغادر العبارة في الساعة السابعة.", "cp1256"),
+        pytest.param("The ferry left at seven.\n" * 10_000 + "Café.", "utf-8", id="a late accent"),
     ],
 )
 def test_encodings(text, encoding):
@@ -56,13 +72,49 @@ def test_any_bytes_are_read_or_refused(data):
         assert "\0" not in decode(data, "a.txt")
 
 
-def test_what_cannot_be_told_names_the_cause_and_the_line():
-    russian = "Hi\nПривет, как дела у тебя сегодня?".encode("cp1251")
-    with pytest.raises(InputError, match=r"a.txt is not UTF-8 \(see line 2\).*set encoding"):
-        decode(russian, "a.txt")
-    assert "Привет" in decode(russian, "a.txt", "cp1251")
-    with pytest.raises(InputError, match="line 3: this is not utf-8"):
-        decode(("é" * 30 + "\n\n").encode() + b"\xff", "a.txt")
+@pytest.mark.parametrize(
+    ("data", "encoding", "message"),
+    [
+        (("Größe über alles. " * 20).encode() + b"\xff ok", "auto", "a.txt is damaged, or too short"),
+        ("你好，世界。再见。".encode("utf-16-le"), "auto", "a.txt is not a text file"),
+        ("你好\n\n世界".encode()[:-1], "auto", "a.txt, line 3: this is not utf-8"),
+        (b"Hi\n\xe9", "utf-8", "a.txt, line 2: this is not utf-8"),
+        ("Hi\nCafé \0 au lait".encode(), "auto", "line 2 holds a zero byte"),
+        (b"Hi", "klingon", "'klingon' is not known"),
+        (b"<p>Hi</p>", "punycode", "punycode"),
+    ],
+)
+def test_a_file_that_is_not_read_right_names_the_encoding_input(data, encoding, message):
+    with pytest.raises(InputError, match=message) as refusal:
+        decode(data, "a.txt", encoding)
+    assert refusal.value.field == "encoding"
+
+
+@pytest.mark.parametrize(
+    ("text", "codec", "entry"),
+    [("naïve", "cp1252", "windows-1252"), ("①", "cp932", "shift-jis"), ("你好", "utf-16-le", "utf-16")],
+)
+def test_a_chosen_encoding_needs_no_detection(text, codec, entry, monkeypatch):
+    monkeypatch.setitem(sys.modules, "chardet", None)
+    assert entry in ENCODINGS and decode(text.encode(codec), "a.txt", entry) == text
+    with pytest.raises(InputError, match=r"pip install .chardet"):
+        decode(b"Hi", "a.txt")
+
+
+def test_an_old_chardet_is_named(monkeypatch):
+    monkeypatch.setattr(chardet, "detect", lambda byte_str, should_rename_legacy=False: {})
+    with pytest.raises(InputError, match="pip install --upgrade chardet"):
+        decode(b"Hi", "a.txt")
+
+
+def test_every_kind_of_line_end_is_one_line_feed():
+    assert decode(b"a\r\nb\r\r\nc\r\rd\ne\x1a", "a.txt", "utf-8") == "a\nb\nc\n\nd\ne"
+
+
+def test_a_rule_before_a_list_is_not_front_matter(tmp_path):
+    """A pattern that backtracks would not come back from these 40 lines."""
+    (tmp_path / "play.md").write_text("---\n" + "-Ann: Hello.\n" * 40)
+    assert read_text(tmp_path / "play.md").count("Ann: Hello.") == 40
 
 
 def test_markdown_is_read_without_its_marks(tmp_path):
@@ -105,7 +157,7 @@ def test_an_epub_that_is_locked_or_too_large_is_refused(tmp_path, monkeypatch):
     locked = write_epub(tmp_path / "a.epub", PAGES, encryption='<e><CipherReference URI="OPS/text/two.xhtml"/></e>')
     with pytest.raises(InputError, match="DRM"):
         read_text(locked)
-    monkeypatch.setattr(epub, "MOST_UNPACKED_BYTES", 2_000_000)
+    monkeypatch.setattr(epub, "MAX_TEXT_BYTES", 2_000_000)
     with pytest.raises(InputError, match="unpacks to over 2 MB"):
         read_text(write_epub(tmp_path / "b.epub", {"one": "a " * 600_000}, ["one", "one"]))
 

@@ -1,4 +1,4 @@
-"""Subtitle cues, written as SRT."""
+"""Subtitle cues, and writing them as SRT."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,26 +6,34 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Cue:
-    start: float
+    """A text and the time in which it is spoken."""
+
+    start: float  # seconds
     end: float
     text: str
     speaker: str = ""
 
 
 def to_srt(cues: Iterable[Cue]) -> str:
-    # One line of text each: a blank line in it would start another cue.
-    return "\n".join(
-        f"{number}\n{_timestamp(cue.start)} --> {_timestamp(cue.end)}\n"
-        f"{cue.speaker and f'{cue.speaker}: '}{' '.join(cue.text.split())}\n"
-        for number, cue in enumerate(cues, 1)
-    )
+    """The text of an SRT file. A speaker's name stands before the words, with a colon."""
+    return "\n".join(_srt_block(number, cue) for number, cue in enumerate(cues, 1))
 
 
 def clock(seconds: float) -> str:
-    """For messages: 0:12:03.4"""
-    return _timestamp(seconds).replace(",", ".").removeprefix("0")[:-2]
+    """A time as messages give it, such as 0:12:03.4."""
+    to_tenths = _timestamp(seconds)[:-2]
+    return to_tenths.replace(",", ".").removeprefix("0")
+
+
+def _srt_block(number: int, cue: Cue) -> str:
+    text = " ".join(cue.text.split())  # on one line, since an empty line would end the cue
+    if cue.speaker:
+        text = f"{cue.speaker}: {text}"
+    return f"{number}\n{_timestamp(cue.start)} --> {_timestamp(cue.end)}\n{text}\n"
 
 
 def _timestamp(seconds: float) -> str:
-    whole, milliseconds = divmod(round(seconds * 1000), 1000)
-    return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02},{milliseconds:03}"
+    whole_seconds, milliseconds = divmod(round(seconds * 1000), 1000)
+    minutes, whole_seconds = divmod(whole_seconds, 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours:02}:{minutes:02}:{whole_seconds:02},{milliseconds:03}"

@@ -1,21 +1,25 @@
-"""A document's chapters, and choosing among them."""
+"""A document's chapters: how their headings look, and choosing among them."""
 
 import re
 from dataclasses import dataclass
 
 from ..core.errors import InputError
+from ..core.messages import Message
 
-CHAPTER_HEADING = re.compile(
-    r"^[ \t\u3000]*((?i:chapter|kapitel|chapitre|capítulo|capitolo|глава)[ \t]+"
-    r"(?:[\w-]+(?:[ \t]*[.:—–-].{0,70})?|(?:\d+|[IVXLC]+)[ \t]+[A-Z].{0,60}[^.,\s])"
-    r"|第[\d〇零一二三四五六七八九十百千两]+(?:[章回話话][ \t\u3000:：].{0,40}|[回話话]|章[^。，\n]{0,20}))[ \t]*$",
-    re.MULTILINE,
+WESTERN_HEADING = (
+    r"(?i:chapter|kapitel|chapitre|capítulo|capitolo|глава)[ \t]+"
+    r"(?:[\w-]+(?:[ \t]*[.:—–-].{0,70})?"  # "Chapter One", or "Chapter 1: Rain"
+    r"|(?:\d+|[IVXLC]+)[ \t]+[A-Z].{0,60}[^.,\s])"  # "Chapter 1 The Boy", which does not end as a sentence does
 )
+CJK_HEADING = r"第[\d〇零一二三四五六七八九十百千两]+(?:[章回話话][ \t\u3000:：].{0,40}|[回話话]|章[^。，\n]{0,20})"
+CHAPTER_HEADING = re.compile(rf"^[ \t\u3000]*({WESTERN_HEADING}|{CJK_HEADING})[ \t]*$", re.MULTILINE)
+CHAPTER_RANGE = re.compile(r"(?P<first>\d{1,6})(?P<dash>-(?P<last>\d{1,6})?)?")
+MAX_LISTED_CHAPTERS = 40
 
 
 @dataclass(frozen=True)
 class Chapter:
-    number: int
+    number: int  # from 1
     title: str
     text: str  # with the title, where the document shows it
 
@@ -24,17 +28,37 @@ class Chapter:
 
 
 def choose(chapters: list[Chapter], wanted: str) -> list[Chapter]:
-    """`wanted` is empty for all of them, or as in `1-3, 7, 10-`."""
-    if wanted.strip().lower() in ("", "all"):
+    """The wanted chapters, in the book's order. `wanted` is empty for all of them, or as in `1-3, 7, 10-`."""
+    wanted = " ".join(wanted.split())
+    if wanted.lower() in ("", "all"):
         return chapters
+    wanted = re.sub(" ?[-–] ?", "-", wanted).strip(" ,")
     numbers: set[int] = set()
-    for piece in re.split(r"[,;，、\s]+", re.sub(r"\s*[-–]\s*", "-", wanted).strip(" ,")):
-        span = re.fullmatch(r"(\d{1,6})(?:(-)(\d{1,6})?)?", piece)
-        first, last = (int(span[1]), int(span[3] or (len(chapters) if span[2] else span[1]))) if span else (0, 0)
-        if not 1 <= first <= last <= len(chapters):
-            listed = "; ".join(f"{chapter.number}. {chapter.title}" for chapter in chapters[:40])
-            raise InputError(
-                f"chapters: {piece!r} is not among 1-{len(chapters)}. Write as in 1-3, 7. They are: {listed}"
-            )
-        numbers.update(range(first, last + 1))
+    for piece in re.split("[,;，、 ]+", wanted):
+        numbers.update(_numbers_in(piece, chapters))
     return [chapter for chapter in chapters if chapter.number in numbers]
+
+
+def _numbers_in(piece: str, chapters: list[Chapter]) -> range:
+    match = CHAPTER_RANGE.fullmatch(piece)
+    if match is None:
+        raise _not_among(piece, chapters)
+    first = int(match["first"])
+    last = first
+    if match["dash"]:
+        last = int(match["last"] or len(chapters))
+    if not 1 <= first <= last <= len(chapters):
+        raise _not_among(piece, chapters)
+    return range(first, last + 1)
+
+
+def _not_among(piece: str, chapters: list[Chapter]) -> InputError:
+    titles = [f"{chapter.number}. {chapter.title}" for chapter in chapters[:MAX_LISTED_CHAPTERS]]
+    return InputError(
+        Message(
+            "{chapters}: {piece!r} is not among 1-{count}. Write as in 1-3, 7. They are: {titles}",
+            piece=piece,
+            count=len(chapters),
+            titles="; ".join(titles),
+        )
+    )

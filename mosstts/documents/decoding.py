@@ -1,72 +1,116 @@
-"""A file's bytes as text."""
+"""Turns a file's bytes into text."""
 
-import codecs
 import re
 import unicodedata
 
-from ..core.errors import InputError
+from ..core.errors import InputError, require_package
+from ..core.messages import Message
 
-ENCODINGS = {"utf-8": "utf-8", "utf-16": "utf-16", "windows-1252": "cp1252", "gb18030": "gb18030", "shift-jis": "cp932"}
-# A file without a mark is whichever of these reads as writing of its own kind.
-USUAL_CHARACTERS = {
-    "windows-1252": re.compile(
-        "(?<![^\x00-\x7f]{2})[À-ÿŒœŠšŽž](?![^\x00-\x7f]{2})|(?<![À-ÿ]{2})[‘’“”„–—…«»€£°©¡¿·½\xa0](?![À-ÿ]{2})"
-    ),
-    "gb18030": re.compile(
-        "(?<![A-Za-z])[\u4e00-\u9fff]|[\u4e00-\u9fff](?![A-Za-z])|[\u3000-\u303f\uff01-\uff5e‘’“”—…·]"
-    ),
-    "shift-jis": re.compile("[\u3000-\u30ff\uff01-\uff5e‘’“”―…]|[\u4e00-\u9fff](?![A-Za-z])"),
+# The menu of `encoding`, with Python's codec for each entry.
+ENCODINGS = {
+    "utf-8": "utf-8",
+    "utf-16": "utf-16",
+    "windows-1252": "cp1252",  # Western European
+    "gb18030": "gb18030",  # simplified Chinese
+    "shift-jis": "cp932",  # Japanese
+    "utf-16-be": "utf-16-be",
+    "big5": "big5hkscs",  # traditional Chinese
+    "euc-jp": "euc_jis_2004",  # Japanese
+    "euc-kr": "cp949",  # Korean
+    "windows-874": "cp874",  # Thai
+    "windows-1250": "cp1250",  # Central European
+    "windows-1251": "cp1251",  # Cyrillic
+    "windows-1253": "cp1253",  # Greek
+    "windows-1254": "cp1254",  # Turkish
+    "windows-1255": "cp1255",  # Hebrew
+    "windows-1256": "cp1256",  # Arabic and Persian
+    "windows-1258": "cp1258",  # Vietnamese
+    "iso-8859-2": "iso8859-2",  # Central European
+    "koi8-r": "koi8-r",  # Russian
 }
-LAST_COMMON_IN_BIG5 = b"\xc6\x7e"
-CONVINCING = 0.85
+# What `auto` chooses from. Given all that it knows, chardet takes short Western texts for rare encodings.
+CANDIDATES = (*ENCODINGS.values(), "ascii", "utf-8-sig", "utf-16-le", "utf-32")
+# chardet gives a line of text in an old encoding 0.02 or more, and bytes that fit no language about 0.
+MIN_CONFIDENCE = 0.01
 
 
 def decode(data: bytes, name: str, encoding: str = "auto") -> str:
-    """With `\\n` for every kind of line end."""
-    encoding = _detect(data, name) if encoding == "auto" else encoding
-    try:
-        text = data.decode(ENCODINGS.get(encoding.lower(), encoding))
-    except LookupError:
-        raise InputError(f"encoding: {encoding!r} is not known. Use auto or one of {', '.join(ENCODINGS)}.") from None
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"{name}, line {line}: this is not {encoding}. Save the file as UTF-8, or set encoding."
-        ) from None
-    text = text.rstrip("\0\x1a")
+    """The text in NFC, with `\\n` for every kind of line end. `name` is what messages call the file."""
+    if encoding == "auto":
+        encoding = _detect_encoding(data, name)
+    text = _decode_as(data, name, encoding)
+    text = text.rstrip("\0\x1a")  # padding, and the mark with which DOS ended a file
     if "\0" in text:
-        raise InputError(f"{name} is not a text file. Use TXT, Markdown, EPUB, SRT, VTT or ASS.")
-    return unicodedata.normalize("NFC", re.sub("\r+\n|\r", "\n", text.replace("\ufeff", "")))
+        raise InputError(
+            Message(
+                "{file_name} is not a text file, or is damaged: line {line} holds a zero byte. Use TXT, Markdown, "
+                "EPUB, SRT, VTT or ASS, saved as UTF-8, or set {encoding}.",
+                file_name=name,
+                line=text.count("\n", 0, text.index("\0")) + 1,
+            )
+        )
+    text = text.replace("\ufeff", "")
+    text = re.sub("\r+\n?", _as_line_feeds, text)
+    return unicodedata.normalize("NFC", text)
 
 
-def _detect(data: bytes, name: str) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-32" if data.startswith(codecs.BOM_UTF32_LE) else "utf-16"
-    even, odd = data[::2].count(0), data[1::2].count(0)
-    if max(even, odd) > max(len(data) / 8, 10 * min(even, odd)):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    text = data.decode(errors="replace")
-    broken = text.count("\ufffd") - data.count("\ufffd".encode())
-    # Nearly all UTF-8 means damaged UTF-8, whose line the caller then names.
-    if b"\0" in data or broken <= len(re.findall("[^\0-\x7f]", text)) / 10:
-        return "utf-8"
-    fitting = [encoding for encoding in USUAL_CHARACTERS if _usual_share(data, encoding) >= CONVINCING]
-    if len(fitting) != 1:
-        guess = f"could be {' or '.join(fitting)}" if fitting else f"is none of {', '.join(USUAL_CHARACTERS)} for sure"
-        line = text.count("\n", 0, text.index("\ufffd")) + 1
-        raise InputError(f"{name} is not UTF-8 (see line {line}), and {guess}. Save it as UTF-8, or set encoding.")
-    return fitting[0]
-
-
-def _usual_share(data: bytes, encoding: str) -> float:
+def _detect_encoding(data: bytes, name: str) -> str:
+    chardet = require_package("chardet", '"chardet>=7.8"', "Reading a text file")
     try:
-        text = data.decode(ENCODINGS[encoding])[:100_000]
-    except UnicodeDecodeError:
-        return 0.0
-    usual = "".join(USUAL_CHARACTERS[encoding].findall(text))
-    count = sum(map(_is_common_chinese, usual)) if encoding == "gb18030" else len(usual)
-    return count / max(1, len(re.findall("[^\0-\x7f]", text)))
+        guess = chardet.detect(
+            data,
+            max_bytes=len(data) + 1,  # a book's first accent may come late
+            include_encodings=CANDIDATES,
+            no_match_encoding=None,
+            compat_names=False,
+        )
+    except TypeError:  # other packs often leave an old chardet behind, which has none of these options
+        raise InputError(
+            f"Reading a text file needs chardet 7.8 or later, not {chardet.__version__}. Update it with "
+            "`python -m pip install --upgrade chardet`, using the Python that runs ComfyUI or mosstts."
+        ) from None
+    if guess["encoding"] is None:
+        raise InputError(
+            Message(
+                "{file_name} is not a text file, or is damaged. Use TXT, Markdown, EPUB, SRT, VTT or ASS, saved as "
+                "UTF-8, or set {encoding}.",
+                file_name=name,
+            )
+        )
+    if guess["confidence"] < MIN_CONFIDENCE:
+        raise InputError(
+            Message(
+                "{file_name} is damaged, or too short to tell how it is encoded. Save it as UTF-8, or set {encoding}.",
+                file_name=name,
+            )
+        )
+    return guess["encoding"]
 
 
-def _is_common_chinese(character: str) -> bool:
-    return bool(character.encode("gb2312", "ignore")) or b"" < character.encode("big5", "ignore") <= LAST_COMMON_IN_BIG5
+def _decode_as(data: bytes, name: str, encoding: str) -> str:
+    try:
+        return data.decode(ENCODINGS.get(encoding.lower(), encoding))
+    except UnicodeDecodeError as error:
+        raise InputError(
+            Message(
+                "{file_name}, line {line}: this is not {tried}. Save the file as UTF-8, or set {encoding}.",
+                file_name=name,
+                line=data.count(b"\n", 0, error.start) + 1,
+                tried=encoding,
+            )
+        ) from None
+    except (LookupError, ValueError):  # Python also has codecs that are not for files, such as punycode
+        raise InputError(
+            Message(
+                "{encoding}: {tried!r} is not known. Use auto or one of {menu}.",
+                tried=encoding,
+                menu=", ".join(ENCODINGS),
+            )
+        ) from None
+
+
+def _as_line_feeds(line_ends: re.Match[str]) -> str:
+    """A file that was converted twice has CR CR LF for one line end. Without an LF, each CR ends a line."""
+    if line_ends[0].endswith("\n"):
+        return "\n"
+    return "\n" * len(line_ends[0])

@@ -1,20 +1,18 @@
-"""Opens a user's file by its kind."""
+"""Opens a user's text file, book or subtitles, by the suffix of its name."""
 
-import re
-from collections import Counter
 from pathlib import Path
 
-from ..core.errors import InputError, require_package
-from . import markup
+from ..core.errors import InputError
+from . import markdown
 from .chapter import CHAPTER_HEADING, Chapter, choose
 from .decoding import decode
-from .epub import MOST_UNPACKED_BYTES, read_epub
+from .epub import MAX_TEXT_BYTES, read_epub
 
 SUBTITLE_SUFFIXES = (".srt", ".vtt", ".ass", ".ssa")
 MARKDOWN_SUFFIXES = (".md", ".markdown")
 SUFFIXES = (".txt", *MARKDOWN_SUFFIXES, ".epub", *SUBTITLE_SUFFIXES)
-FRONT_MATTER = re.compile(r"\A---[ \t]*\n(?:[\w-]+:.*\n|[ \t-].*\n)*?(?:---|\.\.\.)[ \t]*\n")
-FOOTNOTES = re.compile(r"^\[\^[^\]\s]+\]:.*(?:\n[ \t]+.*)*|\[\^[^\]\s]+\]", re.MULTILINE)
+# A file with any other suffix is tried as plain text.
+REFUSED_SUFFIXES = (".pdf", ".doc", ".docx", ".odt", ".rtf", ".mobi", ".azw3")
 
 
 def read_text(path: str | Path, chapters: str = "", encoding: str = "auto") -> str:
@@ -23,54 +21,56 @@ def read_text(path: str | Path, chapters: str = "", encoding: str = "auto") -> s
 
 
 def read_chapters(path: str | Path, chapters: str = "", encoding: str = "auto") -> list[Chapter]:
+    """The chosen chapters. `chapters` is empty for all of them, or as in `1-3, 7, 10-`."""
     path = Path(path)
-    suffix = path.suffix.lower()
-    if suffix in (".pdf", ".doc", ".docx", ".odt", ".rtf", ".mobi", ".azw3"):
-        raise InputError(f"{path.name} is of a kind that cannot be read. Save it as one of {', '.join(SUFFIXES)}.")
-    found = read_epub(path) if suffix == ".epub" else _text_chapters(path, encoding)
+    found = _all_chapters(path, encoding)
     if not found:
         raise InputError(f"{path.name} has no text. Choose another file.")
     return choose(found, chapters)
 
 
 def read_as_typed(path: Path, encoding: str = "auto") -> str:
+    """The file's whole text, with any markup that it has."""
     try:
         with path.open("rb") as file:
-            data = file.read(MOST_UNPACKED_BYTES + 1)
+            data = file.read(MAX_TEXT_BYTES + 1)
     except OSError as error:
         raise InputError.unreadable(path, error) from None
-    if len(data) > MOST_UNPACKED_BYTES:
-        raise InputError(f"{path.name} is larger than {MOST_UNPACKED_BYTES // 10**6} MB. Split it.")
+    if len(data) > MAX_TEXT_BYTES:
+        raise InputError(f"{path.name} is larger than {MAX_TEXT_BYTES // 10**6} MB. Split it.")
     return decode(data, path.name, encoding)
 
 
-def _text_chapters(path: Path, encoding: str) -> list[Chapter]:
-    text, suffix = read_as_typed(path, encoding), path.suffix.lower()
+def _all_chapters(path: Path, encoding: str) -> list[Chapter]:
+    suffix = path.suffix.lower()
+    if suffix in REFUSED_SUFFIXES:
+        raise InputError(f"{path.name} is of a kind that cannot be read. Save it as one of {', '.join(SUFFIXES)}.")
+    if suffix == ".epub":
+        return read_epub(path)
+    text = read_as_typed(path, encoding)
+    if not text.strip():
+        return []
     if suffix in SUBTITLE_SUFFIXES:
-        return [Chapter(1, path.stem, text)] if text.strip() else []
-    parts = _markdown_parts(text) if suffix in MARKDOWN_SUFFIXES else _plain_parts(text)
-    # The first part keeps its empty lines, so that a message's line number is the file's.
-    filled = [
-        (title, body.rstrip() if n == 0 else body.strip()) for n, (title, body) in enumerate(parts) if body.strip()
-    ]
-    return [Chapter(number, title or path.stem, body) for number, (title, body) in enumerate(filled, 1)]
+        return [Chapter(1, path.stem, text)]
+    if suffix in MARKDOWN_SUFFIXES:
+        return _numbered(markdown.titled_parts(text), path.stem)
+    return _numbered(_titled_parts(text), path.stem)
 
 
-def _plain_parts(text: str) -> list[tuple[str, str]]:
-    opening, *rest = CHAPTER_HEADING.split(text)
-    return [("", opening), *((title.strip(), title + body) for title, body in zip(rest[::2], rest[1::2], strict=True))]
+def _titled_parts(plain_text: str) -> list[tuple[str, str]]:
+    """The title and the text of each chapter. The first part is what precedes them, and has no title."""
+    opening, *rest = CHAPTER_HEADING.split(plain_text)
+    parts = [("", opening)]
+    for heading, body in zip(rest[::2], rest[1::2], strict=True):
+        parts.append((heading.strip(), heading + body))
+    return parts
 
 
-def _markdown_parts(text: str) -> list[tuple[str, str]]:
-    """Chapters start at the highest level of heading that occurs more than once."""
-    parser = require_package("markdown_it", "markdown-it-py", "Markdown").MarkdownIt("commonmark", {"breaks": True})
-    parser.enable(["table", "strikethrough"]).disable("code")  # in a book, indented lines are verse
-    found = markup.paragraphs(parser.render(FOOTNOTES.sub("", FRONT_MATTER.sub("", text))))
-    counts = Counter(paragraph.heading for paragraph in found if paragraph.heading)
-    level = min((level for level, count in counts.items() if count > 1), default=min(counts, default=0))
-    parts: list[tuple[str, list[str]]] = [("", [])]
-    for paragraph in found:
-        if 0 < paragraph.heading <= level:
-            parts.append((paragraph.text, []))
-        parts[-1][1].append(paragraph.text)
-    return [(title, "\n\n".join(texts)) for title, texts in parts]
+def _numbered(parts: list[tuple[str, str]], default_title: str) -> list[Chapter]:
+    chapters: list[Chapter] = []
+    for title, text in parts:
+        # Empty lines at the start of the file stay, so that the line numbers in messages are the file's.
+        text = text.rstrip()
+        if text:
+            chapters.append(Chapter(len(chapters) + 1, title or default_title, text))
+    return chapters

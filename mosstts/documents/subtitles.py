@@ -1,168 +1,191 @@
-"""Reads SRT, WebVTT and ASS as words to be spoken. A broken file is refused with its line, never half read."""
+"""Turns subtitles into what is to be spoken: who says which words, and when."""
 
 import html
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from ..core.cues import Cue
 from ..core.errors import InputError
+from ..core.messages import Message
 from ..text.names import DIRECTION, name_key, split_name
 from ..text.split import CJK, ends_sentence
 from ..text.spoken import PAUSE, has_words
+from .subtitle_formats import looks_like_subtitles, parse_cues
 
-TIME = r"(?:(\d{1,3}):)?([0-5]?\d):([0-5]?\d)(?:[.,](\d{1,6}))?"
-TIMING = re.compile(rf"\s*{TIME}\s*-{{1,3}}\s*>\s*{TIME}(?:\s.*)?")
-LIKE_TIMING = re.compile(r"\s*[\d:,.]{4,}.{0,12}-->|\s*\d+:\d+:\d+[,.:]\d+\s*(?:$|[-–—=>])|\s*-->\s*\d")
-ASS_EVENTS = re.compile(r"^\s*\[events\]\s*$", re.IGNORECASE | re.MULTILINE)
-ASS_FIELDS = ["layer", "start", "end", "style", "name", "marginl", "marginr", "marginv", "effect", "text"]
-VOICE_TAG = re.compile(r"<v(?:\.[\w.-]+)?\s+([^<>]+)>")
-MARKUP = re.compile(r"<rt>.*?</rt>|</?[a-zA-Z][^<>]*>|<[\d:.]+>|\{[^{}]*\}")
-SONG = re.compile("[♪♫♬](?:(?!\n[-–—\0])[^♪♫♬])*[♪♫♬]?|^\\*[^*]+\\*$", re.MULTILINE)
-DASH = re.compile(r"[-–—](?![\d-])\s*|>>\s*")
-LATEST_SECONDS = 24 * 3600
-LONGEST_JOINED, WIDEST_GAP = 12.0, 0.6  # seconds
+VOICE_TAG = re.compile(r"<v(?:\.[\w.-]+)?\s([^<>]+)>")  # WebVTT's way to name the speaker
+# While markup is removed, a voice tag is a new line that opens with the name between two NULs.
+VOICE_MARK = re.compile("\0([^\0]*)\0(.*)")
+MARKUP = re.compile(r"<rt>.{0,200}?</rt>|</?[a-zA-Z][^<>]*>|<[\d:.]+>|\{[^{}]*\}")
+SONG = re.compile(
+    "[♪♫♬](?:(?!\n[-–—\0])[^♪♫♬])*[♪♫♬]?"  # from a note to the next note or the next speaker
+    r"|^\*[^*]+\*$",  # or whole lines between asterisks
+    re.MULTILINE,
+)
+SPEAKER_CHANGE = re.compile(r"[-–—](?![\d-])\s*|>>\s*")
+ELLIPSES_AT_LINE_BREAK = re.compile(r"(?:\.\.\.|…)?\n(?:\.\.\.|…)?")
+# Limits on joining the cues of one sentence.
+MAX_JOINED_SECONDS = 12.0
+MAX_GAP_SECONDS = 0.6
+MAX_OVERLAP_SECONDS = 0.05
+MAX_CUES_PER_STOP = 5  # subtitles with fewer full stops do not show where their sentences end
 
-Raw = tuple[int, Cue]  # with its line
+
+@dataclass
+class Utterance:
+    """What one speaker says within a cue."""
+
+    speaker: str
+    words: str
 
 
 def read_subtitles(text: str, known_names: Collection[str] = ()) -> list[Cue]:
-    """In the order of their times, without markup and sound captions."""
-    lines = text.lstrip("\ufeff").splitlines()
-    spellings, cues = {name_key(name): name for name in known_names}, []
-    raws = list(_ass_cues(lines) if ASS_EVENTS.search(text) else _timed_blocks(lines))
-    names = {*spellings, *_speakers([raw for _, raw in raws])}
-    for number, raw in raws:
-        if not raw.start <= raw.end <= LATEST_SECONDS:
-            raise _broken(number, lines, "ends before it starts" if raw.end < raw.start else "is later than 24 hours")
-        for cue in _turns(raw, names):
-            cues.append(replace(cue, speaker=cue.speaker and spellings.setdefault(name_key(cue.speaker), cue.speaker)))
+    """The cues in the order of their times, with one speaker each, and without markup, songs and sound captions."""
+    parsed_cues = parse_cues(text)
+    spellings = {name_key(name): name for name in known_names}
+    speaker_keys = {*spellings, *_speaker_keys(parsed_cues)}
+    cues = []
+    for parsed in parsed_cues:
+        for cue in _share_time(parsed, _spoken_utterances(parsed, speaker_keys)):
+            speaker = spellings.setdefault(name_key(cue.speaker), cue.speaker) if cue.speaker else ""
+            cues.append(replace(cue, speaker=speaker))
     if not cues:
-        raise InputError("subtitles has no cue with words. Give the text of an SRT, VTT or ASS file.")
-    return sorted(dict.fromkeys(cues), key=lambda cue: cue.start)
+        raise InputError(Message("{subtitles} has no cue with words. Give the text of an SRT, VTT or ASS file."))
+    distinct_cues = dict.fromkeys(cues)  # ASS repeats a line for each layer of its effects
+    return sorted(distinct_cues, key=lambda cue: cue.start)
 
 
 def spoken_text(text: str) -> str:
-    """Of subtitles their words alone; any other text as it is."""
-    opening = [line for line in text[:2000].lstrip("\ufeff").splitlines() if line.strip()][:2]
-    has_header = opening and opening[0].strip().upper().startswith(("WEBVTT", "[SCRIPT INFO]"))
-    if has_header or (len(opening) == 2 and opening[0].strip().isdigit() and TIMING.fullmatch(opening[1])):
-        return "\n".join(cue.text for cue in whole_sentences(read_subtitles(text)))
-    return text
+    """The words alone if the text is subtitles, and otherwise the text as it is."""
+    if not looks_like_subtitles(text):
+        return text
+    return "\n".join(cue.text for cue in whole_sentences(read_subtitles(text)))
 
 
 def whole_sentences(cues: list[Cue]) -> list[Cue]:
-    """Joins cues that are one sentence. Subtitles that seldom have full stops give no sign of that."""
-    if sum(ends_sentence(cue.text) for cue in cues) < len(cues) / 5:
+    """Join neighbouring cues that are one sentence, so that it is spoken in one take."""
+    stops = sum(ends_sentence(cue.text) for cue in cues)
+    if stops * MAX_CUES_PER_STOP < len(cues):
         return cues
-    joined, first = [], 0
+    joined = []
+    first = 0
     while first < len(cues):
-        last = first
-        while last + 1 < len(cues) and _runs_on(cues[first], cues[last], cues[last + 1]):
-            last += 1
-        if not ends_sentence(cues[last].text):
-            last = first
-        pieces = [cue.text for cue in cues[first : last + 1]]
-        text = re.sub(r"(?:\.\.\.|…)?\n(?:\.\.\.|…)?", "\n", "\n".join(pieces))
+        last = _last_of_sentence(cues, first)
+        text = "\n".join(cue.text for cue in cues[first : last + 1])
+        text = ELLIPSES_AT_LINE_BREAK.sub("\n", text)
         joined.append(replace(cues[first], end=cues[last].end, text=_one_line(text)))
         first = last + 1
     return joined
 
 
+def _last_of_sentence(cues: list[Cue], first: int) -> int:
+    """The index of the cue that ends the sentence, or `first` if no cue within reach does."""
+    last = first
+    while last + 1 < len(cues) and _runs_on(cues[first], cues[last], cues[last + 1]):
+        last += 1
+    return last if ends_sentence(cues[last].text) else first
+
+
 def _runs_on(first: Cue, cue: Cue, following: Cue) -> bool:
-    trails_off = cue.text.endswith(("...", "…")) and (following.text[0] in ".…" or following.text[0].islower())
-    is_near = -0.05 <= following.start - cue.end <= WIDEST_GAP and following.end - first.start <= LONGEST_JOINED
-    return is_near and following.speaker in ("", first.speaker) and (trails_off or not ends_sentence(cue.text))
+    """Whether the sentence that began in `first` goes on from `cue` into `following`."""
+    if following.speaker not in ("", first.speaker):
+        return False
+    if not -MAX_OVERLAP_SECONDS <= following.start - cue.end <= MAX_GAP_SECONDS:
+        return False
+    if following.end - first.start > MAX_JOINED_SECONDS:
+        return False
+    if cue.text.endswith(("...", "…")):
+        return following.text[0] in ".…" or following.text[0].islower()
+    return not ends_sentence(cue.text)
 
 
-def _timed_blocks(lines: list[str]) -> Iterator[Raw]:
-    starts = [n for n, line in enumerate(lines) if TIMING.fullmatch(line)]
-    is_vtt = next(filter(str.strip, lines), "").strip().upper().startswith("WEBVTT")
-    for n, line in enumerate(lines):
-        is_cue_number = line.strip().isdigit() and not (n and lines[n - 1].strip())
-        if LIKE_TIMING.match(line) and not TIMING.fullmatch(line):
-            raise _broken(n + 1, lines, "is not a timing such as 00:01:02,500 --> 00:01:04,000")
-        following = next((m for m in range(n + 1, min(n + 3, len(lines))) if lines[m].strip()), None)
-        if (
-            is_cue_number
-            and following
-            and not (TIMING.fullmatch(lines[following]) or LIKE_TIMING.match(lines[following]))
-        ):
-            raise _broken(following + 1, lines, f"should be the timing of cue {line.strip()}")
-    for start, end in zip(starts, [*starts[1:], len(lines)], strict=False):
-        body = "\n".join(line.strip() for line in lines[start + 1 : end])
-        if is_vtt:  # what follows an empty line is a note, a style or the next cue's name
-            body = f"\n{body}".partition("\n\n")[0]
-        elif end < len(lines):
-            body = re.sub(r"(?:^|\n)\d+\n*$" if body[-1:].isdigit() else r"\n\n\d+\n*$", "", body)
-        times = TIMING.fullmatch(lines[start]).groups()  # type: ignore[union-attr]
-        yield start + 1, Cue(_seconds(*times[:4]), _seconds(*times[4:]), body)
+def _speaker_keys(cues: list[Cue]) -> set[str]:
+    """The keys of the names that stand before colons.
+
+    A word such as "Problem:" has to be spoken. It counts as a name only if it is in capitals, if it comes again, or if
+    most cues start with a name.
+    """
+    names = list(_capitalised_before_colons(cues))
+    counts = Counter(map(name_key, names))
+    if len(names) > max(1, len(cues) / 2):
+        return set(counts)
+    return {name_key(name) for name in names if name.isupper() or counts[name_key(name)] > 1}
 
 
-def _ass_cues(lines: list[str]) -> Iterator[Raw]:
-    names, in_events = ASS_FIELDS, False
-    for number, line in enumerate(lines, 1):
-        kind, _, rest = line.strip().partition(":")
-        if kind.startswith("["):
-            in_events = bool(ASS_EVENTS.match(line))
-        elif in_events and kind.lower().strip() == "format":
-            names = [name.strip().lower().replace("actor", "name") for name in rest.split(",")]
-        elif in_events and kind.lower().strip() == "dialogue":
-            values = dict(zip(names, map(str.strip, rest.split(",", len(names) - 1)), strict=False))
-            start, end = (re.fullmatch(TIME, values.get(name, "")) for name in ("start", "end"))
-            if not start or not end or "text" not in values:
-                raise _broken(number, lines, f"does not have the fields {', '.join(names)}")
-            without_drawings = re.sub(r"\{[^{}]*\\p[1-9].*?(?:\\p0[^{}]*\}|$)", "", values["text"])
-            text = re.sub(r"\\[Nn]", "\n", without_drawings).replace("\\h", " ")
-            yield number, Cue(_seconds(*start.groups()), _seconds(*end.groups()), text, values.get("name", ""))
+def _capitalised_before_colons(cues: list[Cue]) -> Iterator[str]:
+    for cue in cues:
+        for line in MARKUP.sub("", cue.text).splitlines():
+            name, _ = split_name(SPEAKER_CHANGE.sub("", line.strip(), count=1), ())
+            if name and not name[0].islower():
+                yield name
 
 
-def _speakers(cues: list[Cue]) -> set[str]:
-    """A word before a colon is spoken, unless it is in capitals, comes again, or most cues start so."""
-    lines = (DASH.sub("", line.strip(), count=1) for cue in cues for line in MARKUP.sub("", cue.text).splitlines())
-    found = [name for line in lines if (name := split_name(line, ())[0]) and not name[0].islower()]
-    counts, is_usual = Counter(map(name_key, found)), len(found) > max(1, len(cues) / 2)
-    return {name_key(name) for name in found if name.isupper() or counts[name_key(name)] > 1 or is_usual}
+def _spoken_utterances(cue: Cue, speaker_keys: Collection[str]) -> list[Utterance]:
+    """The cue's utterances without sound captions. Those that have no words left are dropped."""
+    kept = []
+    for utterance in _utterances(cue, speaker_keys):
+        words = _one_line(DIRECTION.sub(_nothing_unless_pause, utterance.words))
+        if has_words(PAUSE.sub("", words)):
+            kept.append(Utterance(utterance.speaker, words))
+    return kept
 
 
-def _turns(cue: Cue, known: Collection[str]) -> list[Cue]:
-    """A cue with two speakers gives two, which share its time."""
-    text = MARKUP.sub("", VOICE_TAG.sub(lambda tag: f"\n\0{tag[1].strip()}\0", cue.text))
-    turns: list[tuple[str, str]] = []
-    for line in filter(None, map(str.strip, SONG.sub("", html.unescape(text)).splitlines())):
-        dash, tagged = DASH.match(line), re.match("\0([^\0]*)\0(.*)", line)
-        line = line[dash.end() :] if dash else line
-        bracketed = DIRECTION.match(line)
-        if tagged:
-            turns.append((tagged[1], tagged[2]))
-        elif bracketed and name_key(bracketed[0][1:-1]) in known:
-            turns.append((bracketed[0][1:-1].strip(), line[bracketed.end() :].lstrip(":： ")))
-        elif (named := split_name(line, known))[0] and name_key(named[0]) in known:
-            turns.append((named[0], named[1]))
-        elif dash or not turns:
-            turns.append((cue.speaker, line))
+def _utterances(cue: Cue, speaker_keys: Collection[str]) -> list[Utterance]:
+    """Split a cue where a name or a dash shows that the speaker changes."""
+    utterances: list[Utterance] = []
+    for line in _plain_lines(cue.text):
+        dash = SPEAKER_CHANGE.match(line)
+        words = line[dash.end() :] if dash else line
+        named = _named_utterance(words, speaker_keys)
+        if named is not None:
+            utterances.append(named)
+        elif dash or not utterances:
+            utterances.append(Utterance(cue.speaker, words))
         else:
-            turns[-1] = turns[-1][0], f"{turns[-1][1]}\n{line}"
-    spoken = [
-        (name, _one_line(DIRECTION.sub(lambda m: m[0] * bool(PAUSE.match(m[0])), words))) for name, words in turns
-    ]
-    spoken = [(name, words) for name, words in spoken if has_words(PAUSE.sub("", words))]
-    cues, start, left = [], cue.start, sum(len(words) for _, words in spoken)
-    for name, words in spoken:
-        end = cue.end - (cue.end - start) * (1 - len(words) / left)
-        cues.append(Cue(start, end, words, name))
-        start, left = end, left - len(words)
-    return cues
+            utterances[-1].words += f"\n{words}"
+    return utterances
+
+
+def _plain_lines(text: str) -> list[str]:
+    """A cue's lines without markup and songs."""
+    text = VOICE_TAG.sub(lambda tag: f"\n\0{tag[1].strip()}\0", text)
+    text = MARKUP.sub("", text)
+    text = html.unescape(text)
+    text = SONG.sub("", text)
+    return list(filter(None, map(str.strip, text.splitlines())))
+
+
+def _named_utterance(line: str, speaker_keys: Collection[str]) -> Utterance | None:
+    """Read a line that opens with a voice tag, with a name in brackets, or with a name and a colon."""
+    tagged = VOICE_MARK.match(line)
+    if tagged:
+        return Utterance(tagged[1], tagged[2])
+    bracketed = DIRECTION.match(line)
+    if bracketed and name_key(bracketed[0][1:-1]) in speaker_keys:
+        return Utterance(bracketed[0][1:-1].strip(), line[bracketed.end() :].lstrip(":： "))
+    name, words = split_name(line, speaker_keys)
+    if name and name_key(name) in speaker_keys:
+        return Utterance(name, words)
+    return None
+
+
+def _share_time(cue: Cue, utterances: list[Utterance]) -> Iterator[Cue]:
+    """Give each utterance a part of the cue's time, in proportion to its length."""
+    start = cue.start
+    remaining_characters = sum(len(utterance.words) for utterance in utterances)
+    for utterance in utterances:
+        share = len(utterance.words) / remaining_characters
+        end = cue.end - (cue.end - start) * (1 - share)
+        yield Cue(start, end, utterance.words, utterance.speaker)
+        start = end
+        remaining_characters -= len(utterance.words)
+
+
+def _nothing_unless_pause(caption: re.Match[str]) -> str:
+    return caption[0] if PAUSE.match(caption[0]) else ""
 
 
 def _one_line(text: str) -> str:
-    return " ".join(re.sub(f"(?<=[{CJK}])\n(?=[{CJK}])", "", text).split())
-
-
-def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None) -> float:
-    return round(int(hours or 0) * 3600 + int(minutes) * 60 + float(f"{seconds}.{fraction or 0}"), 3)
-
-
-def _broken(number: int, lines: list[str], problem: str) -> InputError:
-    return InputError(f"subtitles, line {number}: {lines[number - 1].strip()[:70]!r} {problem}. Correct that line.")
+    text = re.sub(f"(?<=[{CJK}])\n(?=[{CJK}])", "", text)
+    return " ".join(text.split())
