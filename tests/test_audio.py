@@ -1,4 +1,6 @@
+import math
 import subprocess
+import sys
 
 import pytest
 import torch
@@ -6,6 +8,7 @@ from support.cases import assert_close, demo_voice
 from support.hear import heard
 
 from mosstts import Audio, InputError, read_audio, write_audio
+from mosstts.audio.loudness import loudness
 from mosstts.audio.signal import resample
 
 RATES = [(8000, 24000), (22050, 24000), (44100, 24000), (96000, 24000), (44100, 48000)]
@@ -14,6 +17,34 @@ import torch, torchaudio
 samples = torch.load("samples.pt").double()
 torch.save([torchaudio.functional.resample(samples, *rates).float() for rates in {RATES}], "resampled.pt")
 """
+
+
+def tone(seconds, rate):
+    """BS.1770 defines a full-scale sine of 997 Hz in one channel as -3.01 LUFS. This one is 20 dB lower."""
+    return 0.1 * torch.sin(torch.arange(round(seconds * rate)) * (2 * math.pi * 997 / rate))[None]
+
+
+@pytest.mark.parametrize("channels", [1, 2, 5, 8])
+@pytest.mark.parametrize(("seconds", "rate"), [(0.05, 48000), (0.4, 44100), (0.46, 24000), (0.57, 22050), (2, 48000)])
+def test_loudness_of_the_standards_tone_at_any_length_and_channel_count(seconds, rate, channels):
+    expected = -23.01 + 10 * math.log10(channels)
+    assert loudness(tone(seconds, rate).expand(channels, -1), rate) == pytest.approx(expected, abs=0.05)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("length", [0, 1, 100, 24000])
+def test_silence_has_no_loudness(length):
+    assert loudness(torch.zeros(2, length), 24000) == -math.inf
+
+
+def test_loudness_at_a_rate_too_low_for_the_meters_filter():
+    assert loudness(tone(2, 3000), 3000) == pytest.approx(-23, abs=2)
+
+
+def test_a_missing_meter_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyloudnorm", None)
+    with pytest.raises(InputError, match="pip install pyloudnorm"):
+        loudness(tone(1, 8000), 8000)
 
 
 def test_resampling_equals_the_official_processors(comfyui, tmp_path):

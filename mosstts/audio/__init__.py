@@ -1,1 +1,1 @@
-"""Waveforms: preparing them for a codec, and reading and writing files."""
+"""Waveforms: reading and writing files, measuring, cutting and joining them, and preparing them for a codec."""

@@ -1,8 +1,9 @@
-"""Chapter marks in an M4B audiobook."""
+"""Writes chapter marks into an M4B audiobook."""
 
 from collections.abc import Sequence
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 
@@ -12,6 +13,7 @@ from ..core.storage import replacing, writing
 
 
 def require_chapter_support() -> None:
+    """Refuse a PyAV that is too old for chapter marks, before a whole book is rendered."""
     if not hasattr(av.container.OutputContainer, "set_chapters"):
         raise InputError(
             f"PyAV {av.__version__} cannot write chapter marks. Update it, or name a folder as the output."
@@ -19,17 +21,11 @@ def require_chapter_support() -> None:
 
 
 def add_chapters(path: Path, chapters: Sequence[Cue]) -> None:
-    """They belong in the header, and their times are known only at the end, so the file is copied once."""
-    marks = [
-        {
-            "id": number,
-            "start": round(chapter.start * 1000),
-            "end": round(chapter.end * 1000),
-            "time_base": Fraction(1, 1000),
-            "metadata": {"title": chapter.text},
-        }
-        for number, chapter in enumerate(chapters)
-    ]
+    """Add a mark for each chapter to a finished file. A cue's text is the chapter's title.
+
+    The marks belong in the header, and their times are known only at the end, so the file is copied once.
+    """
+    marks = [_chapter_mark(index, chapter) for index, chapter in enumerate(chapters)]
     with (
         writing(path),
         replacing(path) as new,
@@ -38,8 +34,18 @@ def add_chapters(path: Path, chapters: Sequence[Cue]) -> None:
         av.open(new, "w", "ipod") as target,
     ):
         stream = target.add_stream_from_template(source.streams.audio[0])
-        target.set_chapters(marks)  # type: ignore[arg-type]
+        target.set_chapters(marks)
         for packet in source.demux(audio=0):
-            if packet.dts is not None:
+            if packet.dts is not None:  # the demuxer ends with an empty packet
                 packet.stream = stream
                 target.mux(packet)
+
+
+def _chapter_mark(index: int, chapter: Cue) -> Any:
+    return {
+        "id": index,
+        "start": round(chapter.start * 1000),
+        "end": round(chapter.end * 1000),
+        "time_base": Fraction(1, 1000),
+        "metadata": {"title": chapter.text},
+    }

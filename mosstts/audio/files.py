@@ -1,4 +1,4 @@
-"""Audio files, through PyAV."""
+"""Reads and writes audio files with PyAV."""
 
 import os
 from contextlib import ExitStack, suppress
@@ -13,7 +13,7 @@ from ..core.errors import InputError
 from ..core.storage import move, writing
 from ..core.types import Audio
 
-# By suffix: the container and the encoder.
+# FFmpeg's container and encoder for each suffix.
 FORMATS = {
     ".wav": ("wav", "pcm_s16le"),
     ".flac": ("flac", "flac"),
@@ -22,12 +22,13 @@ FORMATS = {
     ".m4a": ("ipod", "aac"),
     ".m4b": ("ipod", "aac"),
 }
+OPUS_RATE = 48000  # Opus takes few other rates
 
 
 def read_audio(path: str | Path) -> Audio:
     """The first audio stream of any file that FFmpeg knows. Surround sound is mixed down to stereo."""
     try:
-        # An open file, because FFmpeg would take a name with a colon for an address.
+        # FFmpeg gets an open file, because it would take a name with a colon for a network address.
         with Path(path).open("rb") as file:
             audio = decode_audio(file)
     except OSError as error:
@@ -38,21 +39,32 @@ def read_audio(path: str | Path) -> Audio:
 
 
 def decode_audio(file: BinaryIO, container_name: str | None = None) -> Audio | None:
+    """The audio in an open file, or None if it has none that can be decoded. `container_name` forces a format."""
     try:
         with av.open(file, "r", container_name, metadata_errors="ignore") as container:
-            if not container.streams.audio:
-                return None
-            surround = container.streams.audio[0].layout.nb_channels > 2
-            to_float = av.AudioResampler(format="fltp", layout="stereo" if surround else None)
-            frames = [converted for frame in container.decode(audio=0) for converted in to_float.resample(frame)]
+            frames = _decode_frames(container)
     except (av.FFmpegError, ValueError):
         return None
     if not frames:
         return None
-    return Audio(torch.from_numpy(np.concatenate([frame.to_ndarray() for frame in frames], 1)), frames[0].sample_rate)
+    samples = np.concatenate([frame.to_ndarray() for frame in frames], 1)
+    return Audio(torch.from_numpy(samples), frames[0].sample_rate)
+
+
+def _decode_frames(container: av.container.InputContainer) -> list[av.AudioFrame]:
+    """The first audio stream as planar float32, in one or two channels."""
+    if not container.streams.audio:
+        return []
+    is_surround = container.streams.audio[0].layout.nb_channels > 2
+    converter = av.AudioResampler(format="fltp", layout="stereo" if is_surround else None)
+    frames = []
+    for frame in container.decode(audio=0):
+        frames += converter.resample(frame)
+    return frames
 
 
 def check_destination(path: Path) -> None:
+    """Refuse a path that audio could not be written to, before any is made."""
     if path.suffix.lower() not in FORMATS:
         raise InputError(f"{path} has no known audio format. End its name with one of {', '.join(FORMATS)}.")
     if path.is_dir() or not os.access(path.parent, os.W_OK):
@@ -60,13 +72,13 @@ def check_destination(path: Path) -> None:
 
 
 def write_audio(audio: Audio, path: str | Path) -> None:
-    """In the format that the suffix names. A file that was there stays until the new one is whole."""
+    """Write the audio in the format that the suffix names. A file that was there stays until the new one is whole."""
     with AudioWriter(path) as writer:
         writer.write(audio)
 
 
 class AudioWriter:
-    """Writes piece by piece into NAME.part, which takes the file's place once it is whole."""
+    """Writes audio piece by piece into NAME.part, which takes the file's place once it is whole."""
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
@@ -80,17 +92,20 @@ class AudioWriter:
         return self
 
     def write(self, audio: Audio) -> None:
+        """Append the audio. The first call sets the file's rate and channels."""
         with writing(self.path):
-            self._stream = self._stream or self._open(audio)
-            for second in audio.samples.split(audio.rate, 1) if audio.seconds else ():
-                self._container.mux(self._stream.encode(to_frame(second.clamp(-1, 1), audio.rate)))
+            if self._stream is None:
+                self._stream = self._open(audio)
+            for start in range(0, audio.samples.shape[1], audio.rate):
+                second = audio.samples[:, start : start + audio.rate].clamp(-1, 1)
+                self._container.mux(self._stream.encode(to_frame(second, audio.rate)))
         self.seconds += audio.seconds
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         try:
             if failure is None and self._stream is not None:
                 with writing(self.path):
-                    self._container.mux(self._stream.encode(None))
+                    self._container.mux(self._stream.encode(None))  # what the encoder still holds
                     self._opened.close()
                     move(self._partial, self.path)
         finally:
@@ -102,7 +117,7 @@ class AudioWriter:
     def _open(self, audio: Audio) -> av.AudioStream:
         container, encoder = FORMATS[self.path.suffix.lower()]
         file = self._opened.enter_context(self._partial.open("wb"))
-        rate = 48000 if container == "opus" else audio.rate  # Opus takes few others
+        rate = OPUS_RATE if container == "opus" else audio.rate
         # A WAV file above 4 GB needs the RF64 header.
         options = {"rf64": "auto"} if container == "wav" else {}
         self._container = self._opened.enter_context(av.open(file, "w", container, options))
@@ -112,10 +127,12 @@ class AudioWriter:
 
 
 def layout(channels: int) -> str:
+    """FFmpeg's name for one or two channels."""
     return "mono" if channels == 1 else "stereo"
 
 
 def to_frame(samples: torch.Tensor, rate: int) -> av.AudioFrame:
+    """Wrap [channels, samples] for an encoder or a filter."""
     frame = av.AudioFrame.from_ndarray(samples.contiguous().numpy(), "fltp", layout(len(samples)))
     frame.sample_rate = rate
     return frame
