@@ -4,63 +4,102 @@ import functools
 import re
 import unicodedata
 from difflib import SequenceMatcher
+from itertools import product
 from typing import Any
 
 from ..core.errors import require_package
 
-WRONG_SHARE = 0.15
-LONGEST_SLIP = 16  # letters in a row; more is a phrase that was skipped or made up
-UNCHECKABLE = re.compile(r"/[^/\s][^/]*/|\b[a-zü]+[1-5]\b")  # IPA and pinyin
-NUMBER = re.compile(r"(\d{1,3}(?:[,\u202f]\d{3})+|\d+)(?:[.,](\d+))?(st|nd|rd|th)?")
+MAX_ERROR_RATE = 0.15
+MAX_WRONG_RUN_LETTERS = 16  # more in a row are a phrase that was skipped or made up
+PHONETIC = re.compile(r"/[^/\s][^/]*/|\b[a-zü]+[1-5]\b")  # IPA and pinyin, which Whisper writes as ordinary words
+LETTERS_PER_PHONETIC_CHARACTER = 1.5
+MARK = re.compile(r"\[[^\]]*\]")  # such as [laugh]
+NUMBER = re.compile(r"(?P<whole>\d{1,3}(?:[,\u202f]\d{3})+|\d+)(?:[.,](?P<fraction>\d+))?(?P<ordinal>st|nd|rd|th)?")
+NUMBER_READINGS = ("amount", "year", "digits")  # "1984" may be spoken as any of these
+MAX_AMOUNT_DIGITS = 15
+CURRENCY_BEFORE_AMOUNT = re.compile(r"([$€£])(\d[\d,.]*\d|\d)")
+ENGLISH_SYMBOLS = str.maketrans({"%": "percent", "&": "and", "+": "plus", "$": "dollars", "€": "euros", "£": "pounds"})
 HAN = re.compile("[\u3400-\u9fff]")
-SYMBOLS = {"%": "percent", "&": "and", "+": "plus", "$": "dollars", "€": "euros", "£": "pounds"}
-LONGEST_NUMBER = 15
+CLDR_CODES = {"tl": "fil"}  # where unicode-rbnf's code for a language is not Whisper's
 
 
 def char_error_rate(meant: str, heard: str, language: str) -> float:
-    """The share of wrong letters, or 0 where the take passes. `language` is a code such as `en`."""
-    excuse = sum(len(span) for span in UNCHECKABLE.findall(meant)) * 3 // 2
-    meant = re.sub(r"\[[^\]]*\]", " ", UNCHECKABLE.sub(" ", meant))
-    # "1984" may be an amount, a year or four digits.
-    readings = [{_letters(text, language, way) for way in ("amount", "year", "digits")} for text in (meant, heard)]
-    return min(_char_error_rate(a, b, excuse) for a in readings[0] for b in readings[1])
+    """The share of wrong letters, or 0 if the take is close enough to pass. `language` is a code such as `en`."""
+    phonetic_characters = sum(map(len, PHONETIC.findall(meant)))
+    excused_letters = int(phonetic_characters * LETTERS_PER_PHONETIC_CHARACTER)
+    meant = PHONETIC.sub(" ", meant)
+    meant = MARK.sub(" ", meant)
+    pairs = product(_spellings(meant, language), _spellings(heard, language))
+    return min(_error_rate(meant_letters, heard_letters, excused_letters) for meant_letters, heard_letters in pairs)
 
 
-def _char_error_rate(meant: str, heard: str, excuse: int) -> float:
-    changes = SequenceMatcher(None, meant, heard, autojunk=False).get_opcodes()
-    slips = [max(a2 - a1, b2 - b1) for kind, a1, a2, b1, b2 in changes if kind != "equal"]
-    wrong = sum(slips) - excuse
-    passes = wrong <= max(1, WRONG_SHARE * len(meant)) and max(slips, default=0) - excuse <= LONGEST_SLIP
-    return 0.0 if passes else min(1.0, wrong / max(len(meant), 1))
+def _error_rate(meant: str, heard: str, excused_letters: int) -> float:
+    wrong_runs = []
+    matcher = SequenceMatcher(None, meant, heard, autojunk=False)
+    for kind, meant_start, meant_end, heard_start, heard_end in matcher.get_opcodes():
+        if kind != "equal":
+            wrong_runs.append(max(meant_end - meant_start, heard_end - heard_start))
+    wrong_letters = sum(wrong_runs) - excused_letters
+    longest_run = max(wrong_runs, default=0) - excused_letters
+    allowed_letters = max(1, MAX_ERROR_RATE * len(meant))
+    if wrong_letters <= allowed_letters and longest_run <= MAX_WRONG_RUN_LETTERS:
+        return 0.0
+    return min(1.0, wrong_letters / max(len(meant), 1))
 
 
-def _letters(text: str, language: str, way: str) -> str:
-    text = re.sub(r"([$€£])(\d[\d,.]*\d|\d)", r"\2\1", unicodedata.normalize("NFKC", text))
-    text = NUMBER.sub(lambda number: _in_words(number, language, way), text)
+def _spellings(text: str, language: str) -> set[str]:
+    return {_letters(text, language, reading) for reading in NUMBER_READINGS}
+
+
+def _letters(text: str, language: str, reading: str) -> str:
+    """The text as bare lower-case letters, with its numbers spelt out in one of the ways to read them."""
+    text = unicodedata.normalize("NFKC", text)
+    text = CURRENCY_BEFORE_AMOUNT.sub(r"\2\1", text)  # "$5" is spoken as "five dollars"
+    text = NUMBER.sub(lambda number: _in_words(number, language, reading), text)
     if language == "en":
-        text = re.sub("[%&+$€£]", lambda symbol: SYMBOLS[symbol[0]], text)
-    if HAN.search(text):  # by sound, since Whisper may choose another character, or a traditional one
+        text = text.translate(ENGLISH_SYMBOLS)
+    if HAN.search(text):
+        # Chinese is compared by sound, since Whisper may choose another character, or a traditional one.
         text = "".join(require_package("pypinyin", "pypinyin").lazy_pinyin(text))
-    return "".join(character for character in unicodedata.normalize("NFD", text.casefold()) if character.isalnum())
+    decomposed = unicodedata.normalize("NFD", text.casefold())
+    return "".join(filter(str.isalnum, decomposed))
 
 
-def _in_words(number: re.Match[str], language: str, way: str) -> str:
-    digits, engine = re.sub(r"\D", "", number[1]), _number_engine(language)
-    if engine is None:
+def _in_words(number: re.Match[str], language: str, reading: str) -> str:
+    speller = _number_speller(language)
+    if speller is None:
         return number[0]
-    purposes = require_package("unicode_rbnf", "unicode-rbnf").FormatPurpose
-    purpose = purposes.ORDINAL if number[3] else purposes.YEAR if way == "year" else purposes.CARDINAL
-    pieces = (
-        digits if way == "digits" or len(digits) > LONGEST_NUMBER else [digits + (f".{number[2]}" * bool(number[2]))]
-    )
+    purpose = _format_purpose(number, reading)
     try:
-        return " ".join(engine.format_number(piece if "." in piece else int(piece), purpose).text for piece in pieces)
+        return " ".join(speller.format_number(value, purpose).text for value in _spoken_values(number, reading))
     except Exception:  # a language may lack rules for ordinals, years or fractions, and the library raises anything
         return number[0]
 
 
+def _spoken_values(number: re.Match[str], reading: str) -> list[int | str]:
+    """The values that are spelt one after the other. unicode-rbnf takes a decimal number as a string."""
+    digits = re.sub(r"\D", "", number["whole"])
+    if reading == "digits" or len(digits) > MAX_AMOUNT_DIGITS:
+        return list(map(int, digits))
+    if number["fraction"]:
+        return [f"{digits}.{number['fraction']}"]
+    return [int(digits)]
+
+
+def _format_purpose(number: re.Match[str], reading: str) -> Any:
+    purposes = require_package("unicode_rbnf", "unicode-rbnf").FormatPurpose
+    if number["ordinal"]:
+        return purposes.ORDINAL
+    if reading == "year":
+        return purposes.YEAR
+    return purposes.CARDINAL
+
+
 @functools.cache
-def _number_engine(language: str) -> Any:
-    engine = require_package("unicode_rbnf", "unicode-rbnf").RbnfEngine
-    language = {"tl": "fil"}.get(language, language)
-    return engine.for_language(language) if language in engine.get_supported_languages() else None
+def _number_speller(language: str) -> Any:
+    """unicode-rbnf's engine for the language, or None if it has none."""
+    engine_class = require_package("unicode_rbnf", "unicode-rbnf").RbnfEngine
+    code = CLDR_CODES.get(language, language)
+    if code not in engine_class.get_supported_languages():
+        return None
+    return engine_class.for_language(code)

@@ -1,4 +1,4 @@
-"""The Whisper models that a listener can be."""
+"""The sizes of Whisper that can be downloaded as a listener, each at a pinned revision."""
 
 from ..checkpoints.repository import Repository
 
@@ -10,5 +10,5 @@ REVISIONS = {
     "medium": "abdf7c39ab9d0397620ccaea8974cc764cd0953e",
     "large-v3-turbo": "41f01f3fe87f28c78e2fbf8b568835947dd65ed9",
 }
-# The default first.
+# The first size is the default.
 SIZES = {size: Repository(f"openai/whisper-{size}", revision, FILES) for size, revision in REVISIONS.items()}

@@ -1,7 +1,8 @@
-"""Whisper as a listener. transformers supplies the network; loading, memory and Cancel are ours."""
+"""Transcribes takes with Whisper. transformers supplies the network, and loading, memory and decoding are ours."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,93 +17,133 @@ from ..checkpoints.store import Store
 from ..checkpoints.tensors import Tensors
 from ..checkpoints.tokenizer import BytePairTokenizer
 from ..core.errors import CheckpointError, InputError, require_package
+from ..core.messages import Message
 from ..core.types import Audio, Heard, OnProgress, Progress, ignore_progress
 from ..kernels.placement import Placement
 from ..layers.weights import Weights
-from ..runtime import device as hardware
+from ..runtime.device import computes_bfloat16, computing, find_device
 from ..runtime.lazy_module import LazyModule
 from ..runtime.memory import Memory
 from ..text.languages import NAMES
 from .sizes import SIZES
 
-RATE, WINDOW_SECONDS = 16000, 30
+RATE = 16000
+MAX_WINDOW_SECONDS = 30  # Whisper hears no more at a time
+MIN_WINDOW_SECONDS = 15
 WORKING_BYTES = 512 << 20
-TOKENS_PER_SECOND = 15  # more is Whisper repeating itself
-CODES = {name: code for code, name in NAMES.items()}
+MAX_TOKENS_PER_SECOND = 15  # more means that Whisper is repeating itself
+SPARE_TOKENS = 8  # for the shortest takes
+PROMPT_POSITIONS = 5  # the control tokens before the transcript, and the one that ends it
+LANGUAGE_CODES = {name: code for code, name in NAMES.items()}
 
 
 class Whisper:
+    """A listener. Its weights are loaded when it first hears a take."""
+
     def __init__(self, folder: Path, device: torch.device, memory: Memory) -> None:
         config = Config.read(folder / "config.json")
         if config.text("model_type", "") != "whisper":
             raise CheckpointError(
-                f"local_model_path: {folder} does not hold a Whisper model. Name one, or leave it empty."
+                Message(
+                    "{local_model_path}: {folder} does not hold a Whisper model. Name one, or leave it empty.",
+                    folder=folder,
+                )
             )
-        self._transformers = transformers = require_package("transformers", "transformers")
-        self._config = transformers.WhisperConfig.from_dict(config.values)
-        self._features = transformers.WhisperFeatureExtractor(feature_size=self._config.num_mel_bins)
-        self._settings = Config.read(folder / "generation_config.json")
+        self._transformers = require_package("transformers", "transformers")
+        self._config = self._transformers.WhisperConfig.from_dict(config.values)
+        self._feature_extractor = self._transformers.WhisperFeatureExtractor(feature_size=self._config.num_mel_bins)
+        generation = Config.read(folder / "generation_config.json").values
+        self._language_ids: dict[str, int] = generation.get("lang_to_id") or {}  # an English-only model has none
+        self._suppressed_ids: list[int] = generation.get("suppress_tokens") or []
         self._tokenizer = BytePairTokenizer(folder / "tokenizer.json")
-        self._tensors, self._memory = Tensors.open(folder / "model.safetensors"), memory
-        dtype = "bfloat16" if device.type != "cpu" and hardware.computes_bfloat16(device) else "float32"
-        self.part = LazyModule("Whisper", self._build, self._tensors, Placement(device, getattr(torch, dtype), dtype))
+        self._tensors = Tensors.open(folder / "model.safetensors")
+        self._memory = memory
+        self.part = LazyModule("Whisper", self._build, self._tensors, _placement_on(device))
 
     @property
     def fingerprint(self) -> str:
         return self._tensors.fingerprint
 
     def hear(self, audio: Audio, language: str | None = None, on_progress: OnProgress = ignore_progress) -> Heard:
-        """`language` is a name such as French. Without it Whisper decides."""
-        with hardware.computing():
+        """Transcribe the audio. `language` is a name such as French, and without it Whisper decides."""
+        code = LANGUAGE_CODES.get(language or "")
+        report = partial(on_progress, Progress("listening", 0, 1))
+        texts = []
+        with computing(), ExitStack() as hooks:
             self._memory.make_room(self.part, WORKING_BYTES)
-            model, code, texts = self.part.load(on_progress), CODES.get(language or ""), []
-            report = partial(on_progress, Progress("listening", 0, 1))
-            hooks = [layer.register_forward_hook(lambda *_: report()) for layer in model.encoder.layers]
-            try:
-                for window in _windows(conform(audio, RATE, 1)):
-                    text, code = self._hear_window(model, window, code, report)
-                    texts.append(text)
-            finally:
-                for hook in hooks:
-                    hook.remove()
+            model = self.part.load(on_progress)
+            # Cancel acts when progress is reported, so the slow encoder reports after each layer.
+            for layer in model.encoder.layers:
+                hooks.enter_context(layer.register_forward_hook(lambda *_: report()))
+            for window in _windows(conform(audio, RATE, 1)):
+                decoder = TextDecoder(model, self._encode(model, window), report)
+                logits, code = self._read_prompt(decoder, code)
+                texts.append(self._decode_greedily(decoder, logits, window.seconds))
         return Heard("".join(texts).strip(), code or "en")
 
     def _build(self, weights: Weights) -> Any:
         with torch.device("meta"):
             model = self._transformers.WhisperModel(self._config).eval()
-        for name, meta_module in list(model.named_parameters()):
-            owner, _, field = name.rpartition(".")
-            tensor = weights.tensor(f"model.{name}", *meta_module.shape)
-            setattr(model.get_submodule(owner), field, nn.Parameter(tensor, requires_grad=False))
+        for name, meta_parameter in list(model.named_parameters()):
+            module_name, _, attribute = name.rpartition(".")
+            tensor = weights.tensor(f"model.{name}", *meta_parameter.shape)
+            setattr(model.get_submodule(module_name), attribute, nn.Parameter(tensor, requires_grad=False))
         return model
 
-    def _hear_window(self, model: Any, window: Audio, code: str | None, report: Any) -> tuple[str, str]:
-        """Greedy decoding by hand, since `generate` changes with each release of transformers."""
-        placement, control = self.part.placement, self._tokenizer.control_id
-        features = self._features(window.samples[0].numpy(), sampling_rate=RATE, return_tensors="pt").input_features
-        sound, cache = model.encoder(features.to(placement.device, placement.dtype)).last_hidden_state, None
-        cache_name = "cache" if "cache" in inspect.signature(model.decoder.forward).parameters else "past_key_values"
+    def _encode(self, model: Any, window: Audio) -> torch.Tensor:
+        placement = self.part.placement
+        extracted = self._feature_extractor(window.samples[0].numpy(), sampling_rate=RATE, return_tensors="pt")
+        return model.encoder(extracted.input_features.to(placement.device, placement.dtype)).last_hidden_state
 
-        def logits_after(*ids: int) -> torch.Tensor:
-            nonlocal cache
-            report()
-            tokens = torch.tensor([ids], device=placement.device)
-            hidden, cache = model.decoder(tokens, None, sound, use_cache=True, **{cache_name: cache})[:2]
-            return (model.decoder.embed_tokens.weight @ hidden[0, -1]).float().cpu()
+    def _read_prompt(self, decoder: "TextDecoder", code: str | None) -> tuple[torch.Tensor, str | None]:
+        """Feed the control tokens. Returns the logits of the transcript's first token, and the language's code."""
+        control_id = self._tokenizer.control_id
+        logits = decoder.step(control_id("<|startoftranscript|>"))
+        ids = []
+        if self._language_ids:
+            token = f"<|{code}|>"
+            if token not in self._language_ids:
+                token = max(self._language_ids, key=lambda candidate: float(logits[self._language_ids[candidate]]))
+            code = token.strip("<|>")
+            ids = [self._language_ids[token], control_id("<|transcribe|>")]
+        return decoder.step(*ids, control_id("<|notimestamps|>")), code
 
-        logits, opening = logits_after(control("<|startoftranscript|>")), []
-        if languages := self._settings.values.get("lang_to_id"):
-            token = f"<|{code}|>" if f"<|{code}|>" in languages else max(languages, key=lambda t: logits[languages[t]])
-            code, opening = token.strip("<|>"), [languages[token], control("<|transcribe|>")]
-        end, ids = control("<|endoftext|>"), []
-        logits = logits_after(*opening, control("<|notimestamps|>"))
-        for _ in range(min(round(TOKENS_PER_SECOND * window.seconds) + 8, self._config.max_target_positions - 5)):
-            logits[self._settings.values.get("suppress_tokens") or []] = -torch.inf
-            if (best := int(logits[: end + 1].argmax())) == end:
+    def _decode_greedily(self, decoder: "TextDecoder", logits: torch.Tensor, seconds: float) -> str:
+        """The transcript of one window. The loop is ours because transformers' `generate` changes with each release."""
+        end_id = self._tokenizer.control_id("<|endoftext|>")
+        plausible_tokens = round(MAX_TOKENS_PER_SECOND * seconds) + SPARE_TOKENS
+        free_positions = self._config.max_target_positions - PROMPT_POSITIONS
+        ids = []
+        for _ in range(min(plausible_tokens, free_positions)):
+            logits[self._suppressed_ids] = -torch.inf
+            best_id = int(logits[: end_id + 1].argmax())  # the higher ids are control tokens and timestamps
+            if best_id == end_id:
                 break
-            ids.append(best)
-            logits = logits_after(best)
-        return self._tokenizer.decode(ids), code or "en"
+            ids.append(best_id)
+            logits = decoder.step(best_id)
+        return self._tokenizer.decode(ids)
+
+
+class TextDecoder:
+    """Whisper's decoder on one window of encoded audio, with its KV cache."""
+
+    def __init__(self, model: Any, encoded: torch.Tensor, report: Callable[[], None]) -> None:
+        self._decoder = model.decoder
+        self._encoded = encoded
+        self._report = report
+        self._cache = None
+        # The name of this argument depends on the release of transformers.
+        arguments = inspect.signature(model.decoder.forward).parameters
+        self._cache_argument = "cache" if "cache" in arguments else "past_key_values"
+
+    def step(self, *ids: int) -> torch.Tensor:
+        """Feed the tokens, and return the logits of the next one."""
+        self._report()
+        tokens = torch.tensor([ids], device=self._encoded.device)
+        output = self._decoder(tokens, None, self._encoded, use_cache=True, **{self._cache_argument: self._cache})
+        self._cache = output[1]
+        last_hidden = output[0][0, -1]
+        return (self._decoder.embed_tokens.weight @ last_hidden).float().cpu()
 
 
 def load_listener(
@@ -113,7 +154,7 @@ def load_listener(
     memory: Memory | None = None,
     on_progress: OnProgress = ignore_progress,
 ) -> Whisper:
-    """Whisper by its size, downloaded if need be, or from a folder."""
+    """Open Whisper by its size, which is downloaded if need be, or from a folder."""
     require_package("transformers", "transformers")
     require_package("unicode_rbnf", "unicode-rbnf")
     store = store or Store.default()
@@ -123,12 +164,20 @@ def load_listener(
         raise InputError(f"There is no listener called {size_or_folder!r}. Name a folder or one of {', '.join(SIZES)}.")
     else:
         folder = store.folder(size_or_folder, "local_model_path")
-    return Whisper(folder, hardware.find_device(device), memory or Memory())
+    return Whisper(folder, find_device(device), memory or Memory())
+
+
+def _placement_on(device: torch.device) -> Placement:
+    if device.type != "cpu" and computes_bfloat16(device):
+        return Placement(device, torch.bfloat16, "bfloat16")
+    return Placement(device, torch.float32, "float32")
 
 
 def _windows(audio: Audio) -> Iterator[Audio]:
-    while audio.seconds > WINDOW_SECONDS:
-        cut = round(silence.best_cut(silence.excerpt(audio, 0, WINDOW_SECONDS), 15, WINDOW_SECONDS) * RATE)
+    """Cut the audio at pauses into pieces that Whisper can hear at once."""
+    while audio.seconds > MAX_WINDOW_SECONDS:
+        opening = silence.excerpt(audio, 0, MAX_WINDOW_SECONDS)
+        cut = round(silence.best_cut(opening, MIN_WINDOW_SECONDS, MAX_WINDOW_SECONDS) * RATE)
         yield Audio(audio.samples[:, :cut], RATE)
         audio = Audio(audio.samples[:, cut:], RATE)
     yield audio

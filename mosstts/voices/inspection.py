@@ -1,76 +1,134 @@
-"""Finds what makes a clone fail, says it in plain words, and mends what can be mended."""
+"""Finds the faults of a reference recording that make a clone fail, and mends those that can be mended."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ..audio import silence
 from ..audio.loudness import levelled, loudness
 from ..audio.signal import REFERENCE_LEVEL_DB
+from ..core.messages import Message
 from ..core.types import FRAMES_PER_SECOND, Audio, Voice
 from ..engine.catalog import ModelInfo
 from ..text.languages import expected_frames
 
 ADVICE = "Use 10 to 20 s of one clear speaker."
-LONGEST_SECONDS, CUT_BETWEEN = 30.0, (12.0, 20.0)
-LOWEST_RATE = 16000
-CLIPPED_SHARE = 0.001
-QUIET_LUFS = -35.0
-LEAST_CONTRAST_DB = 15.0
-MISMATCH = 2.5  # a transcript this many times too long or too short belongs to another recording
+MAX_SECONDS = 30.0
+MIN_CUT_SECONDS = 12.0
+MAX_CUT_SECONDS = 20.0
+LEAD_SECONDS = 0.1  # of silence that a shortened recording keeps before its first sound
+MIN_RATE = 16000
+MIN_LUFS = -35.0
+SILENCE_LUFS = -70.0  # the meter ignores anything quieter
+MIN_MIX_LEVEL = 0.2  # of the first channel's; a quieter mix means that the channels cancel each other
+MAX_SPEECH_GAP_SECONDS = 0.5  # a shorter gap counts as speech
+MIN_SPEECH_SHARE = 0.4
+CLIPPED_LEVEL = 0.99
+MAX_CLIPPED_SHARE = 0.001
+CONTRAST_WINDOW_SECONDS = 0.03
+MIN_CONTRAST_DB = 15.0  # between the loud and the quiet moments
+MAX_TRANSCRIPT_RATIO = 2.5  # a transcript this many times too long or too short belongs to another recording
+
+
+class Fault(NamedTuple):
+    problem: str  # it follows the voice's name in a sentence
+    advice: str
+    repair: str = ""  # what was done about it, if anything can be
 
 
 def inspect(voice: Voice, model: ModelInfo | None = None, mend: bool = True) -> tuple[Voice, list[str]]:
-    """The voice to use, and what is wrong with it. Without `mend` the voice stays as it is."""
-    audio, transcript, notes = voice.audio, voice.transcript, []
-
-    def note(fault: str, remedy: str, mended: str | None = None) -> None:
-        notes.append(f"{voice.name} {fault}. {mended if mend and mended else remedy}")
-
-    if not fits_transcript(voice, model):
-        note(f"lasts {audio.seconds:.1f} s, which does not fit its transcript", "Type its words.", "That was left out.")
-        transcript = ""
-    if audio.seconds > LONGEST_SECONDS:
-        audio = _shortened(audio)
-        kept = f"Only {audio.seconds:.1f} s are used, up to a pause{', without the transcript' * bool(transcript)}."
-        note(f"lasts {voice.audio.seconds:.0f} s, which is slower and no better", ADVICE, kept)
-        transcript = ""
-    if len(audio.samples) > 1 and audio.samples.mean(0).std() < 0.2 * audio.samples[0].std():
-        note("has channels that cancel each other out", "Use one of them.", "Only the first is used.")
-        audio = Audio(audio.samples[:1], audio.rate)
-    for fault, remedy in _lasting_faults(audio, model.shortest_reference if model else ModelInfo.shortest_reference):
-        note(fault, remedy)
-    if (level := loudness(audio.samples, audio.rate)) < QUIET_LUFS:
-        note(f"is very quiet ({max(level, -70):.0f} LUFS)", "Turn it up.", "It was turned up.")
-        audio = Audio(levelled(audio.samples, audio.rate, REFERENCE_LEVEL_DB), audio.rate)
-    return (replace(voice, audio=audio, transcript=transcript) if mend else voice), notes
+    """The voice to use, and a warning for each fault. Without `mend` the voice stays as it is."""
+    faults: list[Fault] = []
+    mended = _without_wrong_transcript(voice, model, faults)
+    mended = _shortened(mended, faults)
+    mended = _without_cancelling_channels(mended, faults)
+    faults += _unmendable_faults(mended.audio, (model or ModelInfo).shortest_reference)
+    mended = _loud_enough(mended, faults)
+    warnings = [_warning(voice, fault, mend) for fault in faults]
+    return (mended if mend else voice), warnings
 
 
 def fits_transcript(voice: Voice, model: ModelInfo | None) -> bool:
+    """Whether the transcript is empty, or takes roughly as long to say as the recording lasts."""
     if not voice.transcript.strip():
         return True
-    frames = model.expected_frames(voice.transcript) if model else expected_frames(voice.transcript)
-    expected, seconds = frames / FRAMES_PER_SECOND, voice.audio.seconds
-    return expected <= MISMATCH * seconds + 1 and seconds <= MISMATCH * expected + 3
+    estimate = model.expected_frames if model else expected_frames
+    expected_seconds = estimate(voice.transcript) / FRAMES_PER_SECOND
+    # The added seconds allow for short recordings, and for the silence around the words.
+    has_too_many_words = expected_seconds > MAX_TRANSCRIPT_RATIO * voice.audio.seconds + 1
+    has_too_few_words = voice.audio.seconds > MAX_TRANSCRIPT_RATIO * expected_seconds + 3
+    return not has_too_many_words and not has_too_few_words
 
 
-def _shortened(audio: Audio) -> Audio:
-    start = next(iter(silence.sounds(audio)), (0.0, 0.0))[0]
-    audio = silence.excerpt(audio, start - 0.1, start + LONGEST_SECONDS)
-    return silence.excerpt(audio, 0, silence.best_cut(audio, *CUT_BETWEEN)) if audio.seconds > CUT_BETWEEN[1] else audio
+def _warning(voice: Voice, fault: Fault, mend: bool) -> str:
+    remedy = fault.repair if mend and fault.repair else fault.advice
+    return Message("{voice_name} {problem}. {remedy}", voice_name=voice.name, problem=fault.problem, remedy=remedy)
 
 
-def _lasting_faults(audio: Audio, shortest: float) -> list[tuple[str, str]]:
-    faults, speech = [], sum(end - start for start, end in silence.sounds(audio, 0.5))
-    if speech < shortest:
-        faults.append((f"has only {speech:.1f} s of speech, which can give gibberish", ADVICE))
-    elif speech < 0.4 * audio.seconds:
-        faults.append(("is mostly silence, so the clone may pause at length", "Cut the long pauses out."))
-    if (audio.samples.abs() >= 0.99).float().mean() > CLIPPED_SHARE:
-        faults.append(("is clipped, and the clone copies distortion", "Record it again at a lower level."))
-    quiet, loud = np.percentile(silence.levels(audio, 0.03), [5, 90])
-    if audio.seconds > 1 and loud < quiet * 10 ** (LEAST_CONTRAST_DB / 20):
-        faults.append(("never gets quiet, which means noise or music, and the clone copies those", ADVICE))
-    if audio.rate < LOWEST_RATE:
-        faults.append((f"has only {audio.rate} Hz, so the clone will sound dull", "Use 24000 Hz or more."))
-    return faults
+def _without_wrong_transcript(voice: Voice, model: ModelInfo | None, faults: list[Fault]) -> Voice:
+    if fits_transcript(voice, model):
+        return voice
+    problem = f"lasts {voice.audio.seconds:.1f} s, which does not fit its transcript"
+    faults.append(Fault(problem, "Type its words.", "That was left out."))
+    return replace(voice, transcript="")
+
+
+def _shortened(voice: Voice, faults: list[Fault]) -> Voice:
+    if voice.audio.seconds <= MAX_SECONDS:
+        return voice
+    audio = _from_first_sound_to_a_pause(voice.audio)
+    repair = f"Only {audio.seconds:.1f} s are used, up to a pause"
+    if voice.transcript:
+        repair += ", without the transcript"
+    faults.append(Fault(f"lasts {voice.audio.seconds:.0f} s, which is slower and no better", ADVICE, f"{repair}."))
+    return replace(voice, audio=audio, transcript="")
+
+
+def _from_first_sound_to_a_pause(audio: Audio) -> Audio:
+    spans = silence.sounds(audio)
+    start = spans[0][0] if spans else 0.0
+    audio = silence.excerpt(audio, start - LEAD_SECONDS, start + MAX_SECONDS)
+    if audio.seconds <= MAX_CUT_SECONDS:
+        return audio
+    return silence.excerpt(audio, 0, silence.best_cut(audio, MIN_CUT_SECONDS, MAX_CUT_SECONDS))
+
+
+def _without_cancelling_channels(voice: Voice, faults: list[Fault]) -> Voice:
+    samples = voice.audio.samples
+    if len(samples) > 1 and samples.mean(0).std() < MIN_MIX_LEVEL * samples[0].std():
+        faults.append(Fault("has channels that cancel each other out", "Use one of them.", "Only the first is used."))
+        return replace(voice, audio=Audio(samples[:1], voice.audio.rate))
+    return voice
+
+
+def _loud_enough(voice: Voice, faults: list[Fault]) -> Voice:
+    audio = voice.audio
+    lufs = loudness(audio.samples, audio.rate)
+    if lufs >= MIN_LUFS:
+        return voice
+    faults.append(Fault(f"is very quiet ({max(lufs, SILENCE_LUFS):.0f} LUFS)", "Turn it up.", "It was turned up."))
+    return replace(voice, audio=Audio(levelled(audio.samples, audio.rate, REFERENCE_LEVEL_DB), audio.rate))
+
+
+def _unmendable_faults(audio: Audio, min_speech_seconds: float) -> Iterator[Fault]:
+    speech_seconds = sum(end - start for start, end in silence.sounds(audio, MAX_SPEECH_GAP_SECONDS))
+    if speech_seconds < min_speech_seconds:
+        yield Fault(f"has only {speech_seconds:.1f} s of speech, which can give gibberish", ADVICE)
+    elif speech_seconds < MIN_SPEECH_SHARE * audio.seconds:
+        yield Fault("is mostly silence, so the clone may pause at length", "Cut the long pauses out.")
+    clipped_share = (audio.samples.abs() >= CLIPPED_LEVEL).float().mean()
+    if clipped_share > MAX_CLIPPED_SHARE:
+        yield Fault("is clipped, and the clone copies distortion", "Record it again at a lower level.")
+    if _never_gets_quiet(audio):
+        yield Fault("never gets quiet, which means noise or music, and the clone copies those", ADVICE)
+    if audio.rate < MIN_RATE:
+        yield Fault(f"has only {audio.rate} Hz, so the clone will sound dull", "Use 24000 Hz or more.")
+
+
+def _never_gets_quiet(audio: Audio) -> bool:
+    if audio.seconds <= 1:
+        return False  # a single word need not have a quiet moment
+    quiet, loud = np.percentile(silence.levels(audio, CONTRAST_WINDOW_SECONDS), [5, 90])
+    return bool(loud < quiet * 10 ** (MIN_CONTRAST_DB / 20))
