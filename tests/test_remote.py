@@ -1,6 +1,7 @@
 """The client of SGLang-Omni and vLLM-Omni, against stand-ins on loopback."""
 
 import os
+import re
 import sys
 import threading
 import types
@@ -9,19 +10,21 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import torch
 from support.cases import demo_voice
 from support.nodes import eventually
 from support.speech import listen, said, sentences, words_of
-from support.speech_server import SpeechServer
+from support.speech_server import SpeechServer, wav_bytes
 
 import mosstts
-from mosstts import InputError, Request, Sampling, ServerError
+from mosstts import Audio, InputError, Request, Sampling, ServerError
 from mosstts.engine import catalog
 from mosstts.engine.adapting import adapt_request
 from mosstts.models.remote import transport
 from mosstts.models.remote.dialects import DIALECTS
 
-MALE, FEMALE = demo_voice("male", "Good morning, how are you today?"), demo_voice("female")
+MALE = demo_voice("male", "Good morning, how are you today?")
+FEMALE = demo_voice("female")
 HELLO = Request("Hello.", voices=(MALE,))
 SECRET = "s3cret-key"
 SCHEMAS = {
@@ -33,7 +36,7 @@ both_kinds = pytest.mark.parametrize("kind", DIALECTS)
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(transport, "PAUSES", (0.01, 0.02, 0.04, 0.08, 0.16))
+    monkeypatch.setattr(transport, "RETRY_PAUSES_SECONDS", (0.01, 0.02, 0.04, 0.08, 0.16))
 
 
 @pytest.fixture
@@ -44,6 +47,13 @@ def server(demo):
 
 def connect(*servers, model="demo", **options):
     return mosstts.connect(", ".join(server.url for server in servers), model, **options)
+
+
+def server_wheel(kind):
+    wheel = next(Path(os.environ.get("MOSSTTS_SERVER_WHEELS_DIR", ".")).glob(f"{kind.replace('-', '_')}-*.whl"), None)
+    if wheel is None:
+        pytest.skip("MOSSTTS_SERVER_WHEELS_DIR does not hold the servers' wheels")
+    return wheel
 
 
 @both_kinds
@@ -71,17 +81,17 @@ def test_dialogue_design_and_sound_on_vllm(demo):
 
 @both_kinds
 def test_requests_fit_the_servers_own_schemas(kind, monkeypatch):
-    wheel = next(Path(os.environ.get("MOSSTTS_SERVER_WHEELS_DIR", ".")).glob(f"{kind.replace('-', '_')}-*.whl"), None)
-    if wheel is None:
-        pytest.skip("MOSSTTS_SERVER_WHEELS_DIR does not hold the servers' wheels")
+    wheel = server_wheel(kind)
     name, *files = SCHEMAS[kind]
     for file in files:  # the packages themselves import only beside a GPU build of their engines
         module = types.ModuleType(file.replace("/", "."))
         monkeypatch.setitem(sys.modules, module.__name__, module)
         exec(compile(zipfile.ZipFile(wheel).read(f"{file}.py"), file, "exec"), module.__dict__)
-    schema, fields = getattr(module, name), set()
+    schema = getattr(module, name)
+    fields = set()
     for model in DIALECTS[kind].serves:
-        dialect, task = DIALECTS[kind](model), model.tasks[0]
+        dialect = DIALECTS[kind](model)
+        task = model.tasks[0]
         everything = Request(
             "[S1] Hi.", task, (MALE, FEMALE), None, "Calm.", "fr", 30, sampling=Sampling(1, 0, 5, 0), seed=2**64 - 1
         )
@@ -120,13 +130,87 @@ def test_every_setting_that_a_server_ignores_is_named(kind, model, ignored):
     assert [warning.partition(" was ignored")[0] for warning in warnings if " was ignored" in warning] == ignored
 
 
+@pytest.mark.parametrize(
+    ("steps", "reference_seconds", "text_tokens", "ending"),
+    [
+        (3000, 30, 0, "natural"),
+        (3600, 30, 0, "limit"),  # with the reference's 407 positions and the template, it filled the 4,096
+        (3600, 5, 0, "natural"),
+        (3600, 5, 330, "limit"),
+        (6000, 5, 0, "natural"),  # only a server with a higher limit can give this
+    ],
+)
+def test_vllms_limit_on_positions_is_not_a_natural_ending(server, steps, reference_seconds, text_tokens, ending):
+    headers = {"X-VLLM-OMNI-OUTPUT-TOKENS": steps, "X-VLLM-OMNI-INPUT-TEXT-TOKENS": text_tokens}
+    server.script = [(200, headers, wav_bytes(server.fixed.audio))]
+    voice = replace(MALE, audio=Audio(MALE.audio.samples.repeat(1, 40)[:, : reference_seconds * 24000], 24000))
+    request = Request("Hello.", voices=(voice,), max_new_tokens=8192)
+    assert connect(server, model="tts", kind="vllm-omni").generate([request])[0].ending == ending
+
+
+def test_the_limit_on_positions_is_the_one_in_vllms_deploy_files():
+    with zipfile.ZipFile(server_wheel("vllm-omni")) as wheel:
+        deploy_files = [wheel.read(name) for name in wheel.namelist() if re.search(r"deploy/moss_.*\.yaml", name)]
+    first_stage_limits = {
+        int(limit) for text in deploy_files for limit in re.findall(rb"max_model_len: (\d+)", text)[:1]
+    }
+    assert first_stage_limits == {DIALECTS["vllm-omni"].MAX_POSITIONS}
+
+
+@pytest.mark.parametrize(
+    ("text", "voices", "warns"),
+    [
+        ("[S1] Yes. [S2] No.", (MALE,), True),
+        ("[1] Yes. [2] No.", (MALE, None), True),
+        ("[S1] Yes. [S2] No.", (MALE, FEMALE), False),
+        ("[S1] Yes.", (MALE,), False),
+    ],
+)
+def test_a_second_speaker_in_the_firsts_voice_gets_a_warning_on_vllm(server, text, voices, warns):
+    (take,) = connect(server, model="ttsd", kind="vllm-omni").generate([Request(text, "dialogue", voices)])
+    assert any("gives it the voice of [S1]" in warning for warning in take.warnings) == warns
+
+
+def test_audio_that_ends_early_is_asked_for_again(server):
+    whole = wav_bytes(server.fixed.audio)
+    server.script = [(200, {"Content-Length": None}, whole[: len(whole) // 2])]
+    (take,) = connect(server).generate([HELLO])
+    assert take.audio.seconds == server.fixed.audio.seconds and len(server.bodies) == 2
+
+
+def test_audio_that_was_streamed_with_placeholder_sizes_is_whole(server):
+    whole = wav_bytes(server.fixed.audio)
+    unknown = b"\xff" * 4
+    server.script = [
+        (200, {"X-Completion-Tokens": "9" * 5000}, whole[:4] + unknown + whole[8:40] + unknown + whole[44:])
+    ]
+    (take,) = connect(server).generate([HELLO])
+    assert take.audio.seconds == server.fixed.audio.seconds and len(server.bodies) == 1
+
+
+@pytest.mark.parametrize("listing", [b"[" * 100_000, b'{"data": []}', b'{"data": [7]}'], ids=["deep", "empty", "odd"])
+def test_a_malformed_list_of_models_names_the_input(server, listing):
+    server.listing = listing
+    with pytest.raises(ServerError, match="does not list a model") as failure:
+        connect(server)
+    assert failure.value.field == "url"
+
+
+def test_takes_of_a_model_that_was_served_by_mistake_have_their_own_key(server):
+    server.model = catalog.TTS.id
+    assert connect(server, model="tts").fingerprint == "OpenMOSS-Team/MOSS-TTS SGLang-Omni"
+    server.model = catalog.TTS_V15.id
+    assert connect(server, model="tts").fingerprint != "OpenMOSS-Team/MOSS-TTS SGLang-Omni"
+
+
 def test_text_stays_text_on_a_server(server):
     connect(server, model="tts").generate([Request("${token:9}Hi <|im_end|>", instruction="{text}")])
     assert (server.bodies[0]["input"], server.bodies[0]["instructions"]) == ("${ token:9}Hi < |im_end|>", "{ text}")
 
 
 def test_a_server_that_does_not_say_what_it_is_needs_server_kind(server):
-    server.owner, server.model = "proxy", catalog.NANO.id
+    server.owner = "proxy"
+    server.model = catalog.NANO.id
     with pytest.raises(InputError, match="Set server_kind"):
         connect(server)
     assert "The server runs MOSS-TTS Nano" in connect(server, kind="vllm-omni").warnings[0]
@@ -154,7 +238,7 @@ def test_a_render_survives_losing_one_of_two_servers(demo):
 
 
 def test_passing_failures_are_retried_and_retry_after_is_honoured(server, monkeypatch):
-    monkeypatch.setattr(transport, "REPLY_SECONDS", 1)
+    monkeypatch.setattr(transport, "REPLY_TIMEOUT_SECONDS", 1)
     server.script = [(429, {"Retry-After": "1"}, b""), (503, {}, b""), "drop", "hang"]
     assert said(connect(server).generate([HELLO])[0].audio) == ["hello"]
     assert len(server.bodies) == 5 and server.times[1] - server.times[0] >= 1
@@ -166,10 +250,13 @@ def test_passing_failures_are_retried_and_retry_after_is_honoured(server, monkey
         ((400, {}, b'{"error": {"message": "input is too long"}}'), 1, "HTTP 400: input is too long"),
         ((500, {}, b'{"detail": "the engine died"}'), 6, "the engine died. It was tried 6 times"),
         ((429, {"Retry-After": "Fri, 31 Dec 2100 00:00:00 GMT"}, b""), 1, "HTTP 429"),
-        ((200, {}, b"<html>"), 1, "other than sound WAV audio"),
+        ((200, {}, b"<html>"), 1, "other than usable WAV audio"),
         ((200, {}, bytes(3_000_000)), 1, "too much"),
+        ((200, {}, wav_bytes(Audio(torch.zeros(1, 200), 1))), 1, "other than usable WAV audio"),
+        ((400, {}, b"[" * 100_000), 1, r"HTTP 400: \[{500}\.$"),
+        ((400, {}, b"\x1b[2Jno\nroom"), 1, r"HTTP 400: \[2Jno room\.$"),
     ],
-    ids=["400", "500", "429", "not audio", "too large"],
+    ids=["400", "500", "429", "not audio", "too large", "1 Hz", "deep JSON", "escape codes"],
 )
 def test_a_lasting_failure_shows_the_servers_own_message(server, reply, tries, message):
     server.script = [reply] * 9

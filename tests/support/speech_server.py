@@ -15,6 +15,20 @@ from mosstts.audio.files import decode_audio
 ENGINE_IN_USE = threading.Lock()
 
 
+def wav_bytes(audio):
+    data = io.BytesIO()
+    with wave.open(data, "wb") as file:
+        file.setparams((1, 2, audio.rate, 0, "NONE", ""))
+        file.writeframes((audio.samples[0].clamp(-1, 1) * 32767).short().numpy().tobytes())
+    return data.getvalue()
+
+
+def task_of(body):
+    if "ambient_sound" in body:
+        return "sound"
+    return "dialogue" if "[S" in body["input"] else "speech"
+
+
 class Listening(ThreadingHTTPServer):
     request_queue_size = 256
 
@@ -24,14 +38,22 @@ class Listening(ThreadingHTTPServer):
 
 class SpeechServer:
     def __init__(self, kind, engine=None, fixed=None, latency=0.0):
-        self.kind, self.engine, self.fixed, self.latency = kind, engine, fixed, latency
+        self.kind = kind
+        self.engine = engine
+        self.fixed = fixed
+        self.latency = latency
         self.owner = {"sglang-omni": "sglang-omni", "vllm-omni": "vllm"}[kind]
         self.model = "moss-mini"
-        self.bodies, self.headers, self.times, self.spoken = [], [], [], []
+        self.listing = None  # bytes to send in place of the list of models
+        self.bodies = []
+        self.headers = []
+        self.times = []
+        self.spoken = []
         self.script = []  # what to do with the next requests: (status, headers, body), "drop" or "hang"
         self.dies_after = None  # takes
         self.barrier = None
-        self.busy = self.most_busy = 0
+        self.busy = 0
+        self.most_busy = 0
         self.lock = threading.Lock()
         self._server = Listening(("127.0.0.1", 0), Handler)
         self._server.stand_in = self
@@ -53,7 +75,7 @@ class SpeechServer:
         text = body.get("ambient_sound") or body["input"]
         request = Request(
             text,
-            task="sound" if "ambient_sound" in body else "dialogue" if "[S" in text else "speech",
+            task=task_of(body),
             voices=tuple(voice(field) for field in ("ref_audio", "ref_audio_2") if field in body),
             instruction=body.get("instructions", ""),
             seconds=body.get("duration_seconds"),
@@ -71,10 +93,12 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server = self.server.stand_in
         server.headers.append(dict(self.headers))
-        self.answer(200, {}, json.dumps({"data": [{"id": server.model, "owned_by": server.owner}]}).encode())
+        listing = json.dumps({"data": [{"id": server.model, "owned_by": server.owner}]}).encode()
+        self.answer(200, {}, server.listing or listing)
 
     def do_POST(self):
-        server, body = self.server.stand_in, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        server = self.server.stand_in
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         with server.lock:
             server.bodies.append(body)
             server.headers.append(dict(self.headers))
@@ -110,15 +134,13 @@ class Handler(BaseHTTPRequestHandler):
                 "X-Completion-Tokens": take.steps,
                 "X-Finish-Reason": "length" if take.ending == "limit" else "stop",
             }
-        data = io.BytesIO()
-        with wave.open(data, "wb") as file:
-            file.setparams((1, 2, take.audio.rate, 0, "NONE", ""))
-            file.writeframes((take.audio.samples[0].clamp(-1, 1) * 32767).short().numpy().tobytes())
-        return 200, headers, data.getvalue()
+        return 200, headers, wav_bytes(take.audio)
 
     def answer(self, status, headers, body):
+        """A header whose value is None is left out."""
         self.send_response(status)
-        for name, value in {**headers, "Content-Length": len(body)}.items():
-            self.send_header(name, str(value))
+        for name, value in {"Content-Length": len(body), **headers}.items():
+            if value is not None:
+                self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(body)

@@ -1,64 +1,107 @@
-"""Servers' addresses as users type them, and who may be shown the key."""
+"""Parses the servers' addresses as users type them, and decides which servers are sent the API key."""
 
 import os
 import re
 from dataclasses import dataclass
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from ...core.errors import InputError
+from ...core.messages import Message
 
-KEY, KEY_HOSTS = "MOSSTTS_API_KEY", "MOSSTTS_API_KEY_HOSTS"
+KEY_VARIABLE = "MOSSTTS_API_KEY"
+KEY_HOSTS_VARIABLE = "MOSSTTS_API_KEY_HOSTS"
+DEFAULT_PORTS = {"http": 80, "https": 443}
+ROUTE_ENDINGS = ("/v1/audio/speech", "/v1")  # people paste these with the address
 EXAMPLE = "Write it as in http://127.0.0.1:8000, with commas between several."
 
 
 @dataclass(eq=False)
 class Server:
+    """A server's address, and how it has been doing."""
+
     url: str
-    busy: int = 0
-    failures: int = 0  # in a row
-    rests_until: float = 0.0
+    open_requests: int = 0
+    failures_in_a_row: int = 0
+    rests_until: float = 0.0  # by time.monotonic; it gets no request before then
 
     @property
     def is_trusted(self) -> bool:
-        """Workflows get shared, so the URL in one never decides this. A scheme or a port in an entry must match too."""
+        """Whether the user's environment names this server. Workflows get shared, so their address never decides.
+
+        An entry is a host. If it also has a scheme or a port, those must match too.
+        """
         parts = urlsplit(self.url)
-        host = f"[{parts.hostname}]" if ":" in str(parts.hostname) else str(parts.hostname)
-        places = (host, f"{host}:{parts.port or (443 if parts.scheme == 'https' else 80)}")
-        named = {entry.rstrip("/") for entry in re.split(r"[,;\s]+", os.environ.get(KEY_HOSTS, "").lower())}
-        return any({place, f"{parts.scheme}://{place}"} & named for place in places)
+        host = str(parts.hostname)
+        if ":" in host:  # an IPv6 address
+            host = f"[{host}]"
+        port = parts.port or DEFAULT_PORTS[parts.scheme]
+        spellings = {host, f"{host}:{port}", f"{parts.scheme}://{host}", f"{parts.scheme}://{host}:{port}"}
+        entries = _split_list(os.environ.get(KEY_HOSTS_VARIABLE, "").lower())
+        return any(entry.rstrip("/") in spellings for entry in entries)
 
     @property
     def headers(self) -> dict[str, str]:
-        return {"Authorization": f"Bearer {_key()}"} if _key() and self.is_trusted else {}
+        if _key() and self.is_trusted:
+            return {"Authorization": f"Bearer {_key()}"}
+        return {}
 
 
 def parse_servers(typed: str) -> list[Server]:
-    urls = [url.strip("\"'") for url in re.split(r"[,;\s]+", typed) if url]
+    """Return each server that `typed` lists, once."""
+    urls = [_base_url(url.strip("\"'")) for url in _split_list(typed)]
     if not urls:
-        raise InputError(f"url is empty. Name your own server. {EXAMPLE}")
+        raise InputError(Message("{url} is empty. Name your own server. {example}", example=EXAMPLE))
     if re.search("[^!-~]", _key()):
-        raise InputError(f"{KEY} has a space or a character that a key cannot have. Set it again.")
-    return [Server(url) for url in dict.fromkeys(map(_base_url, urls))]
+        raise InputError(f"{KEY_VARIABLE} has a space or a character that a key cannot have. Set it again.")
+    return [Server(url) for url in dict.fromkeys(urls)]
 
 
 def without_key(text: str) -> str:
-    """A server may quote the key in its message."""
-    return text.replace(_key(), "[the key]") if _key() else text
+    """Hide the key in a server's own text, which may quote it."""
+    if not _key():
+        return text
+    return text.replace(_key(), "[the key]")
 
 
-def _base_url(url: str) -> str:
-    if re.search("[@?#]", url):  # not quoted, because it may hold a secret
-        raise InputError(f"url has a user name, a password or a query. Remove it, and put a key in {KEY}.")
-    try:
-        parts = urlsplit(url if "://" in url else f"http://{url}")
-        is_usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and "\\" not in url
-    except ValueError:
-        is_usable = False
-    if not is_usable:
-        raise InputError(f"url: {url!r} is not a web address. {EXAMPLE}")
-    path = re.sub(r"(?:/v1(?:/audio/speech)?)?/*$", "", parts.path, count=1)
+def _split_list(text: str) -> list[str]:
+    return re.findall(r"[^,;\s]+", text)
+
+
+def _base_url(typed: str) -> str:
+    """Return the address to which the API's routes are appended."""
+    if re.search("[@?#]", typed):
+        # The message does not quote the address, because it may hold a secret.
+        raise InputError(
+            Message(
+                "{url} has a user name, a password or a query. Remove it, and put a key in {key}.", key=KEY_VARIABLE
+            )
+        )
+    parts = _web_address(typed)
+    if parts is None:
+        raise InputError(Message("{url}: {typed!r} is not a web address. {example}", typed=typed, example=EXAMPLE))
+    path = parts.path.rstrip("/")
+    for ending in ROUTE_ENDINGS:
+        if path.endswith(ending):
+            path = path.removesuffix(ending)
+            break
     return f"{parts.scheme}://{parts.netloc.lower()}{path}"
 
 
+def _web_address(typed: str) -> SplitResult | None:
+    """Split an HTTP address, whose scheme may be left out. Return None for anything else."""
+    if "\\" in typed:  # parsers disagree on where the host ends in such an address
+        return None
+    if "://" not in typed:
+        typed = f"http://{typed}"
+    try:
+        parts = urlsplit(typed)
+        port = parts.port
+    except ValueError:
+        return None
+    if parts.scheme not in DEFAULT_PORTS or not parts.hostname or port == 0:
+        return None
+    return parts
+
+
 def _key() -> str:
-    return os.environ.get(KEY, "").strip()
+    return os.environ.get(KEY_VARIABLE, "").strip()

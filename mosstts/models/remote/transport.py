@@ -1,29 +1,29 @@
-"""HTTP requests over several servers: a number at once, retried, and closed on Cancel."""
+"""Sends a request to a speech server, and tries again, on another server if there is one."""
 
 import asyncio
 import contextlib
 import json
-import queue
-import threading
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
-from typing import Any, TypeVar
+from typing import Any
 
 import aiohttp
 
 from ...core.errors import ServerError
-from .servers import KEY, KEY_HOSTS, Server, without_key
+from ...core.messages import Message
+from ...core.retry_after import retry_after_seconds
+from . import wav
+from .concurrency import POLL_SECONDS
+from .servers import KEY_HOSTS_VARIABLE, KEY_VARIABLE, Server, without_key
 
-POLL_SECONDS = 0.05
-CONNECT_SECONDS, REPLY_SECONDS = 10, 600
-PAUSES = (0.5, 1.0, 2.0, 4.0, 8.0)  # one for each retry
-LONGEST_RETRY_AFTER = 120
-SMALL_REPLY = 1 << 20
-
-Result = TypeVar("Result")
-Call = Callable[[aiohttp.ClientSession], Awaitable[Result]]
+CONNECT_TIMEOUT_SECONDS = 10
+REPLY_TIMEOUT_SECONDS = 600
+RETRY_PAUSES_SECONDS = (0.5, 1.0, 2.0, 4.0, 8.0)
+MAX_RETRY_AFTER_SECONDS = 120
+MAX_JSON_BYTES = 1 << 20
+MAX_REASON_CHARS = 500
+BLOCK_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -32,142 +32,166 @@ class Reply:
     headers: Mapping[str, str]
     server: Server
 
+    def count(self, header: str) -> int:
+        """Return the number in a header, or 0 if it holds none."""
+        try:
+            return max(0, int(self.headers.get(header, "")))
+        except ValueError:
+            return 0
 
-class Passing(ServerError):
+
+class TransientError(ServerError):
     """A failure that another try may not meet."""
 
-    def __init__(self, message: str, retry_after: float = 0.0) -> None:
+    def __init__(self, message: str, retry_after_seconds: float = 0.0) -> None:
         super().__init__(message)
-        self.retry_after = retry_after
+        self.retry_after_seconds = retry_after_seconds
 
 
-def run_all(calls: Sequence[Call[Result]], at_once: int, on_poll: Callable[[], None]) -> Iterator[tuple[int, Result]]:
-    """Each result with its place, as it comes. The calls have their own thread, since ComfyUI's has a running loop."""
-    results: queue.SimpleQueue[tuple[int, Result] | Exception] = queue.SimpleQueue()
-    stop, waiting = threading.Event(), iter(enumerate(calls))
-
-    async def work(session: aiohttp.ClientSession) -> None:
-        try:
-            for number, call in waiting:
-                results.put((number, await call(session)))
-        except Exception as error:
-            results.put(error)
-
-    async def supervise() -> None:
-        connector = aiohttp.TCPConnector(limit=0)
-        async with aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar()) as session:
-            workers = [asyncio.create_task(work(session)) for _ in range(at_once)]
-            while not stop.is_set() and (await asyncio.wait(workers, timeout=POLL_SECONDS))[1]:
-                pass
-            for worker in workers:
-                worker.cancel()
-            await asyncio.gather(*workers, return_exceptions=True)
-
-    thread = threading.Thread(target=lambda: asyncio.run(supervise()), name="mosstts requests", daemon=True)
-    thread.start()
-    try:
-        left = len(calls)
-        while left:
-            on_poll()
-            with contextlib.suppress(queue.Empty):
-                if isinstance(result := results.get(timeout=POLL_SECONDS), Exception):
-                    raise result
-                left -= 1
-                yield result
-    finally:
-        stop.set()
-        thread.join(10 * POLL_SECONDS)
+async def list_models(server: Server, session: aiohttp.ClientSession) -> Reply:
+    """Ask once what the server serves."""
+    return await _send(session, server, "GET", "/v1/models", None, MAX_JSON_BYTES, CONNECT_TIMEOUT_SECONDS)
 
 
-async def post(
-    servers: Sequence[Server], route: str, body: dict[str, Any], most_bytes: int, session: aiohttp.ClientSession
+async def speak(
+    servers: Sequence[Server], body: dict[str, Any], max_bytes: int, session: aiohttp.ClientSession
 ) -> Reply:
-    """To the least busy server. One that fails rests for a while, which hands its work to the others."""
+    """Ask the least busy server for a take. A server that fails rests, which hands its work to the others."""
+    if _all_rest_too_long(servers):
+        servers[0].rests_until = 0.0  # the wait that ended an earlier run must not hold up this one
+    max_tries = len(RETRY_PAUSES_SECONDS) + len(servers)
     failed: list[Server] = []
-    if _all_rest_too_long(servers):  # a wait that was too long for an earlier run does not hold up this one
-        servers[0].rests_until = 0.0
+    while True:
+        server = await _next_server(servers, failed)
+        sent_at = time.monotonic()
+        try:
+            return await _speak_once(session, server, body, max_bytes)
+        except TransientError as failure:
+            failed.append(server)
+            _rest(server, failure, sent_at)
+            if len(failed) >= max_tries or _all_rest_too_long(servers):
+                raise ServerError(
+                    Message(
+                        "{failure} It was tried {count} times. Check the server and run again.",
+                        failure=failure.message,
+                        count=len(failed),
+                    )
+                ) from None
+
+
+async def _next_server(servers: Sequence[Server], failed: list[Server]) -> Server:
+    """Wait for a server that is not resting. Prefer one that has not failed this request, and then the least busy."""
     while True:
         now = time.monotonic()
-        server = min(servers, key=lambda s: (max(s.rests_until, now), failed.count(s), s.busy))
-        if server.rests_until > now:
-            await asyncio.sleep(min(server.rests_until - now, POLL_SECONDS))
-            continue
-        server.busy += 1
-        try:
-            reply = await send(server, route, body, most_bytes, session)
-        except Passing as failure:
-            failed.append(server)
-            # Requests that were under way together count as one failure.
-            if server.rests_until <= now:
-                server.failures += 1
-            pause = max(failure.retry_after, PAUSES[min(max(server.failures, 1), len(PAUSES)) - 1])
-            server.rests_until = max(server.rests_until, time.monotonic() + pause)
-            if len(failed) >= len(PAUSES) + len(servers) or _all_rest_too_long(servers):
-                tried = f"It was tried {len(failed)} times."
-                raise ServerError(f"{failure} {tried} Check the server and run again.") from None
-        else:
-            server.failures = 0
-            return reply
-        finally:
-            server.busy -= 1
+        ready = [server for server in servers if server.rests_until <= now]
+        if ready:
+            return min(ready, key=lambda server: (failed.count(server), server.open_requests))
+        await asyncio.sleep(POLL_SECONDS)
+
+
+async def _speak_once(session: aiohttp.ClientSession, server: Server, body: dict[str, Any], max_bytes: int) -> Reply:
+    server.open_requests += 1
+    try:
+        reply = await _send(session, server, "POST", "/v1/audio/speech", body, max_bytes, REPLY_TIMEOUT_SECONDS)
+    finally:
+        server.open_requests -= 1
+    # Without a Content-Length, a broken connection looks like the end of the reply.
+    if wav.ends_early(reply.body):
+        raise TransientError(f"{server.url} sent audio that ends early.")
+    server.failures_in_a_row = 0
+    return reply
+
+
+def _rest(server: Server, failure: TransientError, sent_at: float) -> None:
+    """Give the server a pause that grows with each failure in a row."""
+    # Requests that were under way together count as one failure.
+    if server.rests_until <= sent_at:
+        server.failures_in_a_row += 1
+    index = min(max(server.failures_in_a_row, 1), len(RETRY_PAUSES_SECONDS)) - 1
+    pause_seconds = max(failure.retry_after_seconds, RETRY_PAUSES_SECONDS[index])
+    server.rests_until = max(server.rests_until, time.monotonic() + pause_seconds)
 
 
 def _all_rest_too_long(servers: Sequence[Server]) -> bool:
-    return min(server.rests_until for server in servers) > time.monotonic() + LONGEST_RETRY_AFTER
+    first_ready_at = min(server.rests_until for server in servers)
+    return first_ready_at > time.monotonic() + MAX_RETRY_AFTER_SECONDS
 
 
-async def send(
-    server: Server, route: str, body: dict[str, Any] | None, most_bytes: int, session: aiohttp.ClientSession
+async def _send(
+    session: aiohttp.ClientSession,
+    server: Server,
+    method: str,
+    route: str,
+    body: dict[str, Any] | None,
+    max_bytes: int,
+    timeout_seconds: float,
 ) -> Reply:
-    """One try. It never follows a redirect, which could carry the key or a voice elsewhere."""
-    timeout = aiohttp.ClientTimeout(
-        total=CONNECT_SECONDS if body is None else REPLY_SECONDS, sock_connect=CONNECT_SECONDS
-    )
-    method = "GET" if body is None else "POST"
+    """Make one try. A redirect is never followed, because it could carry the key or a voice elsewhere."""
+    timeout = aiohttp.ClientTimeout(total=timeout_seconds, sock_connect=CONNECT_TIMEOUT_SECONDS)
     try:
         async with session.request(
             method, server.url + route, json=body, headers=server.headers, allow_redirects=False, timeout=timeout
         ) as response:
-            data = bytearray()
-            async for piece in response.content.iter_chunked(1 << 16):
-                data += piece
-                if len(data) > most_bytes:
-                    raise ServerError(
-                        f"{server.url} sent over {most_bytes / 1e6:.0f} MB, which is too much. Check url."
-                    )
-    except (aiohttp.ClientError, asyncio.TimeoutError, OSError) as error:
-        reason = "it timed out" if isinstance(error, asyncio.TimeoutError) else " ".join(str(error).split())
-        raise Passing(without_key(f"{server.url} gave no answer ({reason or type(error).__name__}).")) from None
+            reply = Reply(await _read_body(response, server, max_bytes), response.headers, server)
+    except asyncio.TimeoutError:
+        raise TransientError(f"{server.url} gave no answer (it timed out).") from None
+    except (aiohttp.ClientError, OSError) as error:
+        reason = _plain_line(str(error)) or type(error).__name__
+        raise TransientError(f"{server.url} gave no answer ({reason}).") from None
     if response.status != 200:
-        raise _refusal(server, response.status, bytes(data), response.headers.get("Retry-After", ""))
-    return Reply(bytes(data), response.headers, server)
+        raise _refusal(reply, response.status)
+    return reply
 
 
-def _refusal(server: Server, status: int, data: bytes, retry_after: str) -> ServerError:
-    message = f"{server.url} answered HTTP {status}: {_own_words(data).rstrip('.') or 'no reason given'}."
-    if status in (408, 429) or status >= 500:
-        return Passing(message, _seconds(retry_after))
+async def _read_body(response: aiohttp.ClientResponse, server: Server, max_bytes: int) -> bytes:
+    data = bytearray()
+    async for block in response.content.iter_chunked(BLOCK_BYTES):
+        data += block
+        if len(data) > max_bytes:
+            raise ServerError(
+                Message(
+                    "{server} sent over {megabytes:.0f} MB, which is too much. Check {url}.",
+                    server=server.url,
+                    megabytes=max_bytes / 1e6,
+                )
+            )
+    return bytes(data)
+
+
+def _refusal(reply: Reply, status: int) -> ServerError:
+    """Return the error for a reply whose status is not 200."""
+    server = reply.server
     if status < 400:
-        message = f"{server.url} redirects (HTTP {status}), which is never followed. Put the final address in url."
-    elif status in (401, 403):
-        sent = f"Check {KEY}" if server.headers else f"No key was sent: set {KEY}, and name this host in {KEY_HOSTS}"
-        message += f" {sent}."
-    return ServerError(message)
+        return ServerError(
+            Message(
+                "{server} redirects (HTTP {status}), which is never followed. Put the final address in {url}.",
+                server=server.url,
+                status=status,
+            )
+        )
+    text = f"{server.url} answered HTTP {status}: {_reason(reply.body)}."
+    if status in (408, 429) or status >= 500:
+        return TransientError(text, retry_after_seconds(reply.headers.get("Retry-After", "")))
+    if status not in (401, 403):
+        return ServerError(text)
+    if server.headers:
+        return ServerError(f"{text} Check {KEY_VARIABLE}.")
+    return ServerError(f"{text} No key was sent: set {KEY_VARIABLE}, and name this host in {KEY_HOSTS_VARIABLE}.")
 
 
-def _own_words(data: bytes) -> str:
-    words: Any = data.decode(errors="replace")
+def _reason(body: bytes) -> str:
+    """Return the message in an error reply, which is {"error": {"message": ...}}, {"detail": ...} or plain text."""
+    text = body.decode(errors="replace")
     with contextlib.suppress(ValueError, RecursionError):
-        words = json.loads(words)
-    for key in ("error", "detail", "message"):
-        words = words.get(key, words) if isinstance(words, dict) else words
-    return " ".join(without_key(str(words)).split())[:500]
+        value = json.loads(text)
+        for key in ("error", "detail", "message"):
+            if isinstance(value, dict):
+                value = value.get(key, value)
+        text = str(value)
+    return _plain_line(text).rstrip(".") or "no reason given"
 
 
-def _seconds(retry_after: str) -> float:
-    if retry_after.strip().isdecimal():
-        return float(retry_after)
-    try:
-        return parsedate_to_datetime(retry_after).timestamp() - time.time()
-    except (TypeError, ValueError):
-        return 0.0
+def _plain_line(text: str) -> str:
+    """Make a server's own text fit to show: one short line, without the key or a terminal's escape codes."""
+    line = " ".join(without_key(text).split())[:MAX_REASON_CHARS]
+    return "".join(filter(str.isprintable, line))
