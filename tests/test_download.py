@@ -247,7 +247,8 @@ def test_a_wait_is_shown_and_can_be_cancelled(hub, store, monkeypatch):
     workers = []
 
     def cancel(progress):
-        if "waiting for the hub, next try in" in progress.note:
+        assert len(hub.requests) <= 1
+        if "waiting for the hub, next try in" in str(progress):
             workers.extend(thread for thread in threading.enumerate() if thread not in before)
             raise Cancel
 
@@ -511,7 +512,7 @@ def test_one_of_two_processes_waits_for_the_other(hub, store, is_killed):
             released.wait(60)
 
     def release_when_waiting(progress):
-        if "waiting for another program" in progress.note:
+        if "waiting for another program" in str(progress):
             if is_killed:
                 other.kill()
             released.set()

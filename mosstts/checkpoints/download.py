@@ -26,6 +26,13 @@ LOCKS_FOLDER = ".locks"
 MAX_COPIES = 2
 
 
+class Waiting(Progress):
+    """The progress of a download that is held up. Its status line gives the reason in place of the size."""
+
+    def __str__(self) -> str:
+        return f"Downloading {self.subject}: {self.note}"
+
+
 def download(repository: Repository, folder: Path, on_progress: OnProgress) -> None:
     """Make `folder` a whole copy of the repository's needed files. Raising from `on_progress` cancels."""
     with _lock_folder(repository, folder, on_progress):
@@ -58,7 +65,7 @@ def _lock_folder(repository: Repository, folder: Path, on_progress: OnProgress) 
             lock_path.parent.mkdir(parents=True, exist_ok=True)
             return filelock.FileLock(lock_path).acquire(timeout=POLL_SECONDS)
         except filelock.Timeout:
-            on_progress(Progress("downloading", 0, 1, repository.id, "waiting for another program that downloads it"))
+            on_progress(Waiting("downloading", 0, 1, repository.id, "waiting for another program that downloads it"))
         except NotImplementedError:  # some network drives have no locks
             return nullcontext()
         except OSError as error:
@@ -82,7 +89,9 @@ class Transfer:
         files = self._files
         total = sum(file.remote.size for file in files)
         done = total - sum(file.missing_bytes for file in files)
-        return Progress("downloading", done, max(total, 1), self._repository.id, self._retrier.status)
+        status = self._retrier.status
+        kind = Waiting if status else Progress
+        return kind("downloading", done, max(total, 1), self._repository.id, status)
 
     def cancel(self) -> None:
         self._gate.cancel()

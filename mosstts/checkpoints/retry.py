@@ -54,6 +54,8 @@ class Retrier:
         if next_try_at is None:
             return ""
         seconds = math.ceil(max(0.0, next_try_at - clock.now()))
+        if not seconds:
+            return "waiting for the hub"
         return f"waiting for the hub, next try in {seconds} s"
 
     def note_answer(self) -> None:
