@@ -1,18 +1,25 @@
 """What only a GPU can show. ComfyUI's allocator is tested with PYTORCH_CUDA_ALLOC_CONF=backend:cudaMallocAsync."""
 
 import gc
+from dataclasses import replace
+from unittest.mock import ANY
 
 import pytest
 import torch
 from support.cases import assert_close, cases, demo_voice, load_case, recorded, request_of
-from support.families import every_family, tiny
+from support.families import every_family, tiny, tiny_diffusion
 from support.hear import heard
+from support.speech import said, sentences, words_of
 
 import mosstts
 from mosstts import Request
-from mosstts.decode import loop
-from mosstts.kernels import selection as kernels
+from mosstts.decode import batch
+from mosstts.decode.job import Job
+from mosstts.kernels import selection
+from mosstts.kernels.cuda import driver
 from mosstts.kernels.quantized import Int4, Int8
+from mosstts.kernels.torch_products import Int4PackLinear, IntMmLinear, ScaledFp16Linear
+from mosstts.runtime.tape import Tape
 from mosstts.tuning.checkpoint import quantize
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -21,6 +28,12 @@ every_gpu = pytest.mark.parametrize(
     "device", [pytest.param("cuda", marks=needs_cuda), pytest.param("mps", marks=needs_mps)]
 )
 CLONE = Request("One two three, thank you.", voices=(demo_voice("male"),))
+
+
+def pytorch_warnings():
+    """A step of PyTorch's kernels gets no graph under ComfyUI's allocator, and says so."""
+    is_async = torch.cuda.is_available() and torch.cuda.get_allocator_backend() != "native"
+    return (ANY,) if is_async else ()
 
 
 def assert_speaks(engine):
@@ -32,7 +45,8 @@ def assert_speaks(engine):
 @every_gpu
 @pytest.mark.parametrize("precision", ["auto", "float32"])
 def test_demo_speaks(device, precision):
-    assert assert_speaks(mosstts.load("demo", device=device, precision=precision)).warnings == ()
+    take = assert_speaks(mosstts.load("demo", device=device, precision=precision))
+    assert take.warnings == (pytorch_warnings() if precision == "float32" else ())
 
 
 @every_gpu
@@ -45,19 +59,44 @@ def test_demo_speaks_quantised_also_after_an_eviction(device, precision):
 
 
 @needs_cuda
-@pytest.mark.parametrize(("kernel", "form"), [(kernels.PackedInt4, Int4), (kernels.StackedInt8, Int8)])
-def test_the_fast_kernels_pass_their_probe(kernel, form):
+@pytest.mark.parametrize(
+    ("kernel", "form"), [(Int4PackLinear, Int4), (IntMmLinear, Int8), (ScaledFp16Linear, torch.bfloat16)]
+)
+def test_pytorchs_kernels_pass_their_probe(kernel, form):
     if torch.version.hip or torch.cuda.get_device_capability()[0] < 8:
         pytest.skip("needs an Ampere or newer card")
-    assert kernels.works(kernel, form, torch.device("cuda", 0))
+    assert selection.works(kernel, form, torch.device("cuda", 0))
 
 
 @needs_cuda
-def test_fused_steps_do_not_fall_back(caplog):
-    pytest.importorskip("triton")
-    with caplog.at_level("INFO"):
-        assert_speaks(mosstts.load("demo", device="cuda"))
-    assert "unfused" not in caplog.text
+@pytest.mark.parametrize("kernels", ["ours", "torch"])
+@pytest.mark.parametrize("precision", ["bfloat16", "int8", "int4"])
+def test_demo_speaks_as_on_a_card_without_bfloat16(precision, kernels, monkeypatch):
+    monkeypatch.setattr("mosstts.runtime.device.computes_bfloat16", lambda _: False)
+    monkeypatch.setenv("MOSSTTS_KERNELS", kernels)
+    engine = mosstts.load("demo", device="cuda", precision=precision)
+    assert engine.dtype == torch.float32
+    assert assert_speaks(engine).warnings == (() if kernels == "ours" else pytorch_warnings())
+
+
+@needs_cuda
+def test_a_long_batch_says_the_right_words_and_repeats_exactly():
+    engine = mosstts.load("demo", device="cuda")
+    texts = sentences(70, seed=1)
+    requests = [replace(CLONE, text=text, seed=seed) for seed, text in enumerate(texts)]
+    takes = engine.generate(requests)
+    assert [said(take.audio) for take in takes] == [words_of(text) for text in texts]
+    for take, again in zip(takes, engine.generate(requests), strict=True):
+        assert torch.equal(take.audio.samples, again.audio.samples)
+
+
+@needs_cuda
+def test_the_diffusion_model_in_every_precision():
+    request = Request("Rain.", task="sound", seconds=0.5, steps=2)
+    expected = tiny_diffusion().generate([request])[0].audio.samples
+    for precision in ("bfloat16", "int8"):
+        actual = tiny_diffusion(device="cuda", precision=precision).generate([request])[0].audio.samples
+        assert (actual - expected).norm() < 0.2 * expected.norm()
 
 
 @needs_cuda
@@ -81,28 +120,35 @@ def test_conformance_in_float32(case):
 
 @needs_cuda
 @every_family
-def test_graphs_equal_eager_steps_while_the_cache_grows(family, monkeypatch):
-    monkeypatch.setattr(loop, "FIRST_CAPACITY", 16)
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_graphs_equal_eager_steps_while_the_cache_grows(family, precision, monkeypatch):
+    monkeypatch.setattr(Job, "planned_positions", property(lambda job: len(job.prompt) + 1))
+    monkeypatch.setattr(batch, "GRAPH_POSITIONS", 16)
     requests = [Request("Some words to say. " * count, seed=count, max_new_tokens=120) for count in (1, 3)]
-    graphed = tiny(family, device="cuda", precision="float32").generate(requests)
-    eager = tiny(family, device="cuda", precision="float32", cuda_graphs=False).generate(requests)
+    graphed = tiny(family, device="cuda", precision=precision).generate(requests)
+    eager = tiny(family, device="cuda", precision=precision, cuda_graphs=False).generate(requests)
     for a, b in zip(graphed, eager, strict=True):
-        assert a.warnings == ()
+        assert a.warnings == (pytorch_warnings() if precision == "float32" else ())
         assert_close(a.audio.samples, b.audio.samples, 1e-5)
 
 
 @needs_cuda
-def test_a_broken_capture_falls_back_and_leaves_cuda_usable(monkeypatch):
-    step = loop.step
+@pytest.mark.parametrize("at_call", [0, 1, 9, 30, 55])
+def test_a_broken_capture_falls_back_and_leaves_cuda_usable(at_call, monkeypatch):
+    def play_with_a_sync(tape):
+        for number, call in enumerate(tape._calls):
+            if number == at_call:
+                # As Dynamic VRAM does it, behind torch's back.
+                driver._driver().cuCtxSynchronize()
+            call()
 
-    def waiting_for_the_host(network, state):
-        state.steps.sum().item()
-        step(network, state)
-
-    monkeypatch.setattr(loop, "step", waiting_for_the_host)
-    (warning,) = assert_speaks(mosstts.load("demo", device="cuda")).warnings
-    assert "capture failed" in warning
+    engine = mosstts.load("demo", device="cuda")
+    with monkeypatch.context() as patch:
+        patch.setattr(Tape, "play", play_with_a_sync)
+        (warning,) = assert_speaks(engine).warnings
+    assert "capture failed" in warning and "cuda_graphs" in warning
     assert torch.randn(4, device="cuda").isfinite().all()
+    assert assert_speaks(engine).warnings == ()
 
 
 @needs_cuda

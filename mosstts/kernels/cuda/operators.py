@@ -135,7 +135,7 @@ def _norm(x: Tensor, gain: Tensor, bias: Tensor | None, eps: float, out: Tensor)
     width = len(gain)
     threads = 32 * math.ceil(width / (8 * 32))
     driver.launch(
-        Kernel.of("norm", x.dtype), x.device, (x.numel() // width, 1, 1), threads, x, gain, bias, out, width, eps
+        Kernel.of("normalize", x.dtype), x.device, (x.numel() // width, 1, 1), threads, x, gain, bias, out, width, eps
     )
     return out
 

@@ -8,8 +8,8 @@ DEVICE float sum_over_block(float value, float* warp_sums) {
   return sum_over_lanes<WARP>(lane < blockDim.x / WARP ? warp_sums[lane] : 0);
 }
 
-KERNEL(1024) void norm(const Activation* x, const Activation* gain, const Activation* bias, Activation* out, int width,
-                       float eps) {
+KERNEL(1024) void normalize(const Activation* x, const Activation* gain, const Activation* bias, Activation* out,
+                            int width, float eps) {
   __shared__ float warp_sums[2][WARP];
   const int first = 8 * threadIdx.x;
   const bool has_work = first < width;
