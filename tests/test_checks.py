@@ -86,3 +86,22 @@ def test_a_take_that_fills_the_context_says_so(tmp_path):
     edit_config(folder, lambda config: config["language_config"].update(max_position_embeddings=context))
     engine = mosstts.load(folder, codec=MODELS / "codec-v1", device="cpu")
     assert "filled the model's context" in mosstts.render(engine, request, single_take=True).warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("request_", "field"),
+    [
+        (Request("", task="sound"), "ambient_sound"),
+        (Request("Hello.", task="design"), "instruction"),
+        (Request("Hello.", negative_prompt="\ud83d"), "negative_prompt"),
+        (Request("[S3] Hello.", task="dialogue"), "dialogue_text"),
+        (Request("Hello.", prefix=demo_voice("male")), "prefix_text"),
+        (Request("Hello.", seconds=0), "duration_seconds"),
+        (Request("Hello.", sampling=Sampling(1, 2, 1)), "top_p"),
+        (reference(torch.ones(1, 48000), rate=0), None),
+    ],
+)
+def test_a_refusal_knows_its_field(request_, field):
+    with pytest.raises(InputError) as refusal:
+        adapt_request(request_, catalog.TTS)
+    assert refusal.value.field == field

@@ -1,3 +1,4 @@
+import io
 import re
 import subprocess
 import sys
@@ -12,8 +13,9 @@ from support.paths import DEMO, ROOT
 from support.speech import listen
 from support.speech_server import SpeechServer
 
-from mosstts import read_audio
+from mosstts import Progress, read_audio
 from mosstts.cli import main
+from mosstts.cli.commands.status import StatusLine
 from mosstts.documents.subtitles import read_subtitles
 
 MALE, FEMALE = (str(DEMO / "voices" / f"{name}.wav") for name in ("male", "female"))
@@ -49,6 +51,8 @@ def test_say(arguments, voices):
         (["say", str(ROOT / "README.md")], "Write --file"),
         (["say", " "], "text is empty"),
         (["say", "Hello.", "--seed", "x"], "--seed: invalid int"),
+        (["say", "Hello.", "--model", "demo", "--top-p", "2"], "--top-p is 2"),
+        (["say", "Hello.", "--seconds", "0"], "--seconds is 0"),
         (["say", "Hello.", "--voice", "absent.wav"], "absent.wav cannot be read"),
         (["say", "Hello.", "-o", "out.txt"], "no known audio format"),
         (["say", "Hello.", "-o", "absent/out.wav"], "cannot be written"),
@@ -149,3 +153,36 @@ def test_verify_runs_a_checkpoints_code_only_with_consent(tmp_path, capsys):
         edit_config(folder, lambda config: config.update(auto_map={"AutoModel": "modeling_x.Model"}))
     assert main(arguments) == 0
     assert main([*arguments, "--run-checkpoint-code"]) == 2 and "the code ran" in capsys.readouterr().err
+
+
+def test_fields_are_spelled_as_flags_and_users_words_stay(capsys):
+    Path("kv_cache.md").write_text("# The url\n\nHello.\n\n# max_new_tokens\n\nYes.")
+    assert main(["book", "kv_cache.md", "--model", "demo", "--format", "wav"]) == 0
+    shown = capsys.readouterr().err
+    assert "Read 1. The url" in shown and "Read 2. max_new_tokens" in shown and "Wrote kv_cache" in shown
+    assert main(["say", "Yes.", "--model", "demo", "--codebooks", "2"]) == 0
+    assert "Warning: --codebooks was ignored" in capsys.readouterr().err
+
+
+def test_a_warning_is_printed_before_the_work_and_not_again(capsys, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    arguments = ["say", "Hello Bob.", "--model", "demo"]
+    assert main(arguments) == 0
+    assert capsys.readouterr().err.count("skips bob") == 1
+    monkeypatch.setattr("mosstts.models.moss.engine.MossEngine.takes", interrupt)
+    assert main(arguments) == 130
+    assert "skips bob" in capsys.readouterr().err
+
+
+def test_a_terminal_gets_a_bar_that_makes_way_for_messages(monkeypatch):
+    terminal = io.StringIO()
+    terminal.isatty = lambda: True
+    monkeypatch.setattr(sys, "stderr", terminal)
+    status = StatusLine()
+    status(Progress("speaking", 1, 2, note="segment 2 of 4"))
+    status.say("Done")
+    *drawn, erased, message = filter(None, terminal.getvalue().split("\r"))
+    assert re.fullmatch(r"\|\S{10} {10}\| Speaking: 50%, segment 2 of 4", drawn[0])
+    assert erased.isspace() and message == "Done\n"

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from support.buzzer import Buzzer
 from support.cases import demo_voice
 from support.documents import srt
 from support.speech import Meddled, listen, said, words_of
@@ -84,3 +85,15 @@ def test_the_background_is_ducked_and_sets_the_length(demo):
 def test_no_word_is_lost_beyond_the_background(demo):
     result = dub(demo, (3, 6, SIX), background=tone(2, 24000))
     assert said(result.audio) == words_of(SIX) and "longer than background" in result.warnings[0]
+
+
+@pytest.mark.parametrize(("voices", "fallback"), [(FEMALE, "connected voice"), ((), "made up")])
+def test_the_report_says_whose_voice_each_speaker_got(tmp_path, voices, fallback):
+    library = mosstts.VoiceLibrary(tmp_path)
+    library.save(demo_voice("male"), "Anna")
+    subtitles = srt((0, 1, "Anna: Yes."), (2, 3, "Bob: No."), (4, 5, "ZED: Stop."), (6, 7, "Hello."))
+    cast = {"Bob": demo_voice("male")}
+    result = mosstts.render_dub(Buzzer(catalog.DEMO), Request(subtitles, voices=voices), cast, library)
+    assert result.summary.splitlines()[0] == (
+        f"Speakers: Anna (library), Bob (cast), ZED ({fallback}), cues without a name ({fallback})"
+    )

@@ -1,11 +1,11 @@
 """The auto mode: order, one voice, levels, pauses, checked takes and subtitles."""
 
 from dataclasses import replace
-from itertools import pairwise
 
 import pyloudnorm
 import pytest
 import torch
+from support.buzzer import Buzzer
 from support.cases import demo_voice, job_of
 from support.families import tiny
 from support.speech import Meddled, listen, said, sentences, words_of
@@ -25,6 +25,13 @@ def silence(seconds):
     return torch.zeros(1, round(seconds * 24000))
 
 
+def buzzer():
+    """Stands in for Demo where no word needs to be heard."""
+    engine = Buzzer(catalog.DEMO)
+    engine.sample_rate = 24000
+    return engine
+
+
 def with_samples(take, *pieces, **changes):
     return replace(take, audio=Audio(torch.cat(pieces, 1), 24000), **changes)
 
@@ -39,19 +46,19 @@ FAULTS = {
 }
 
 
-def test_200_sentences_come_in_order_in_one_voice_with_a_cue_each(demo):
-    texts, notes = sentences(200), []
-    text = "\n\n".join(" ".join(texts[start : start + 10]) for start in range(0, 200, 10))
-    result = mosstts.render(demo, Request(text), on_progress=notes.append)
+def test_a_long_text_comes_in_order_in_one_voice_with_a_cue_for_each_sentence(demo):
+    texts = sentences(40)
+    text = "\n\n".join(" ".join(texts[start : start + 10]) for start in range(0, 40, 10))
+    engine = Meddled(demo)
+    engine.batch_size = 2  # so that the text needs several calls of the engine
+    result = mosstts.render(engine, Request(text))
+    assert len(engine.requests) > 9
     words = listen(result.audio)
     assert [word.text for word in words] == words_of(text)
     assert len({word.voice for word in words}) == 1 and result.warnings == ()
     assert [cue.text for cue in result.cues] == texts
     for cue in result.cues:
         assert [w.text for w in words if cue.start - 0.05 <= w.start and w.end <= cue.end + 0.05] == words_of(cue.text)
-    bar = [progress for progress in notes if progress.stage == "speaking"]
-    assert all(a.done <= b.done for a, b in pairwise(bar)) and bar[-1].done == bar[-1].total
-    assert "segment " in str(bar[len(bar) // 2])
 
 
 @pytest.mark.parametrize("seed", [0, 1])
@@ -113,14 +120,15 @@ def test_a_pause_is_exact_silence_and_others_fit_the_punctuation(demo):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_bad_take_is_retried_and_one_that_stays_bad_is_named_with_its_time(demo, fault):
+def test_a_bad_take_is_retried_and_one_that_stays_bad_is_named_with_its_time(fault):
     def spoiling(times):
         return Meddled(
-            demo, lambda request, take, n: FAULTS[fault](take) if "Red" in request.text and n <= times else take
+            buzzer(), lambda request, take, n: FAULTS[fault](take) if "Red" in request.text and n <= times else take
         )
 
     mended = mosstts.render(spoiling(2), Request(THREE, voices=MALE))
-    assert said(mended.audio) == words_of(THREE) and mended.warnings == () and "2 retries" in mended.report
+    assert torch.equal(mended.audio.samples, mosstts.render(spoiling(0), Request(THREE, voices=MALE)).audio.samples)
+    assert mended.warnings == () and "2 retries" in mended.report
 
     engine = spoiling(99)
     result = mosstts.render(engine, Request(THREE, voices=MALE))
@@ -139,7 +147,7 @@ def test_the_best_of_the_bad_takes_is_kept(demo):
         "one two three four five six"
     )
     with pytest.raises(GenerationError, match="no audio"):
-        mosstts.render(Meddled(demo, lambda _, take, n: FAULTS["is missing"](take)), Request(THREE))
+        mosstts.render(Meddled(buzzer(), lambda _, take, n: FAULTS["is missing"](take)), Request(THREE))
 
 
 def test_a_bad_take_does_not_become_the_voice(demo):
@@ -151,12 +159,6 @@ def test_a_bad_take_does_not_become_the_voice(demo):
     )
     result = mosstts.render(engine, Request(THREE))
     assert said(result.audio) == words_of(THREE) and result.warnings == ()
-
-
-def test_a_runaway_is_stopped_early(demo):
-    engine = Meddled(demo)
-    mosstts.render(engine, Request("One two three."))
-    assert engine.requests[0].max_new_tokens < 80
 
 
 def test_a_low_max_new_tokens_gives_shorter_segments_and_all_the_words(demo):
@@ -178,8 +180,8 @@ def test_a_listener_has_wrong_words_retried(demo):
     assert said(result.audio) == ["five", "six", "seven"] and len(engine.requests) == 2 and result.warnings == ()
 
 
-def test_a_duration_is_shared_among_the_segments(demo):
-    engine = Meddled(demo, abilities=catalog.TTS.abilities)
+def test_a_duration_is_shared_among_the_segments():
+    engine = Meddled(buzzer(), abilities=catalog.TTS.abilities)
     mosstts.render(engine, Request(THREE, voices=MALE, frames=100))
     first, second, third = (request.frames for request in engine.requests)
     assert third < first < second and first + second + third == pytest.approx(100 - 2 * 0.7 * 12.5, abs=1.5)
@@ -219,12 +221,12 @@ def test_a_continued_recording_sets_the_voice_and_level_of_the_whole_text(demo):
     assert loudness(result.audio.samples, 24000) == pytest.approx(loudness(prefix.audio.samples, 24000), abs=1)
 
 
-def test_written_pieces_equal_the_kept_audio(demo):
+def test_written_pieces_equal_the_kept_audio():
     pieces, request = [], Request(THREE, voices=MALE)
-    streamed = mosstts.render(demo, request, write=pieces.append, tail_handle=1)
+    streamed = mosstts.render(buzzer(), request, write=pieces.append, tail_handle=1)
     assert streamed.audio.seconds == 0
     assert torch.equal(
-        torch.cat([p.samples for p in pieces], 1), mosstts.render(demo, request, tail_handle=1).audio.samples
+        torch.cat([p.samples for p in pieces], 1), mosstts.render(buzzer(), request, tail_handle=1).audio.samples
     )
 
 

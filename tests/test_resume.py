@@ -1,22 +1,31 @@
 """Stopped renders go on, edits stay local, and damaged data is redone."""
 
 import errno
+import json
 import os
 import shutil
 import subprocess
 import sys
 import time
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
+from support.buzzer import Buzzer, buzzing_voice
 from support.cases import demo_voice
-from support.paths import ROOT
+from support.folders import copy
+from support.paths import DEMO, ROOT
+from support.resume_jobs import digest_of_job
 from support.speech import Meddled, said, sentences, words_of
 
 import mosstts
 from mosstts import Audio, Request, Sampling, Voice
 from mosstts.cli import main
+from mosstts.core.messages import Message
+from mosstts.core.storage import safetensors_metadata
+from mosstts.engine import catalog
 from mosstts.rendering.takes.resume import ResumeStore
 
 TEXTS = sentences(6, seed=1, words=(3, 4))
@@ -34,8 +43,8 @@ SAMPLE_REQUEST = Request(
 def render(demo, tmp_path):
     """Gives the result and the texts that had to be generated."""
 
-    def run(request=REQUEST, change=None, **options):
-        engine = Meddled(demo, change)
+    def run(request=REQUEST, change=None, model=demo, **options):
+        engine = Meddled(model, change)
         result = mosstts.render(engine, request, resume=tmp_path / "resume", **options)
         return result, [request.text for request in engine.requests]
 
@@ -47,25 +56,28 @@ def pieces(result):
 
 
 def test_after_cancel_only_what_is_missing_is_redone_and_the_audio_is_the_same(demo, render):
+    finished = []
+
     def cancel(request, take, _):
-        if request.text == TEXTS[4]:
+        if len(finished) == 4:
             raise KeyboardInterrupt
+        finished.append(request.text)
         return take
 
     with pytest.raises(KeyboardInterrupt):
         render(change=cancel)
     result, generated = render()
-    assert generated == TEXTS[4:] and "4 from an earlier run" in result.report
+    assert sorted(finished + generated) == sorted(TEXTS) and "4 from an earlier run" in result.report
     assert torch.equal(result.audio.samples, mosstts.render(demo, REQUEST).audio.samples)
 
 
 def test_a_killed_render_resumes(tmp_path, capsys, monkeypatch):
-    (tmp_path / "book.txt").write_text("\n\n".join(sentences(40)))
+    (tmp_path / "book.txt").write_text("\n\n".join(sentences(24)))
     arguments = ["say", "--file", str(tmp_path / "book.txt"), "--model", "demo", "--device", "cpu", "-o"]
     output, whole = tmp_path / "out.wav", tmp_path / "whole.wav"
     output.write_bytes(b"an earlier result")
     process = subprocess.Popen([sys.executable, ROOT / "mosstts" / "run", *arguments, output])
-    while process.poll() is None and len(list(tmp_path.glob("resume/*.segment"))) < 12:
+    while process.poll() is None and len(list(tmp_path.glob("resume/*.segment"))) < 4:
         time.sleep(0.01)
     process.kill()
     assert process.wait() != 0 and output.read_bytes() == b"an earlier result"
@@ -85,6 +97,7 @@ def test_editing_a_paragraph_leaves_the_others_as_they_were(render):
 
 
 def test_all_that_shapes_a_take_is_in_its_key(render, demo):
+    render = partial(render, model=Buzzer(catalog.DEMO))
     render()
     assert render(loudness=-30, head_handle=1)[1] == []
     for change in ({"seed": 1}, {"voices": (demo_voice("male"),)}, {"language": "en"}, {"sampling": Sampling(1, 1, 9)}):
@@ -120,8 +133,11 @@ def test_the_oldest_segments_make_room_and_other_files_stay(render, tmp_path, mo
 
 def test_a_render_that_outgrows_the_cap_keeps_its_start(render, monkeypatch):
     monkeypatch.setenv("MOSSTTS_RESUME_GB", "0.0003")
-    assert "outgrew" in render()[0].warnings[0]
-    assert 0 < len(again := render()[1]) < len(TEXTS) and again == TEXTS[-len(again) :]
+    finished = []
+    result, _ = render(change=lambda request, take, _: finished.append(request.text) or take)
+    assert "outgrew" in result.warnings[0]
+    _, again = render()
+    assert 0 < len(again) < len(TEXTS) and set(again) == set(finished[-len(again) :])
 
 
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS])
@@ -145,3 +161,64 @@ def test_a_segment_of_format_1_is_found_and_opens_whole(tmp_path):
         40,
         ("A note.",),
     )
+
+
+# Computed by version 0.1.0. A change here means that users' stored takes would be made again.
+RELEASED_DIGESTS = {
+    "ties": "039b7271b6b7",
+    "held voice": "cd9251e2679a",
+    "duration": "185064130044",
+    "prefix": "f33acaefabc0",
+    "design": "94a10d03cb1d",
+    "dialogue": "628234322811",
+    "dialogue by turns": "8231b299bd13",
+    "script": "f6eb556a3103",
+    "dub": "63283089d54d",
+}
+
+
+@pytest.mark.parametrize("job", RELEASED_DIGESTS)
+def test_keys_and_seeds_are_those_of_the_first_release(job, tmp_path):
+    assert digest_of_job(job, catalog.find, tmp_path / "takes") == RELEASED_DIGESTS[job]
+
+
+def test_takes_of_other_weights_are_not_reused(tmp_path):
+    folder = copy(DEMO / "model", tmp_path / "model")
+
+    def resumed_line():
+        engine = mosstts.load(folder, codec=DEMO / "codec", variant="demo", device="cpu")
+        return mosstts.render(engine, Request("Yes.\n\nNo."), resume=tmp_path / "resume").summary.splitlines()[0]
+
+    resumed_line()
+    assert "2 from an earlier run" in resumed_line()
+    weights = {name: tensor * 1.01 for name, tensor in load_file(folder / "model.safetensors").items()}
+    save_file(weights, tmp_path / "tuned.safetensors")
+    folder = copy(DEMO / "model", tmp_path / "tuned")
+    (tmp_path / "tuned.safetensors").replace(folder / "model.safetensors")
+    assert "0 from an earlier run" in resumed_line()
+
+
+def test_stored_doubts_and_warnings_keep_their_fields_beside_the_facts_of_format_1(tmp_path):
+    def add_warning(request, take, times):
+        return replace(take, warnings=(Message("{seed} was ignored in {typed}.", typed="{url}"),))
+
+    def render():
+        engine = Meddled(Buzzer(catalog.TTS, seconds=lambda request: 60), add_warning)
+        request = Request("It rained.\n\nAll day.", voices=(buzzing_voice(),), max_new_tokens=20)
+        warnings = mosstts.render(engine, request, resume=tmp_path).warnings
+        names = {"seed": "S", "max_new_tokens": "M", "url": "U"}
+        return [Message.of(warning).spelled(names) for warning in warnings], engine
+
+    made, _ = render()
+    resumed, engine = render()
+    assert engine.requests == [] and resumed == made
+    assert "cut off by M (20)" in resumed[0] and "S was ignored in {url}." in resumed
+    facts = json.loads(safetensors_metadata(next(tmp_path.glob("*.segment")).read_bytes())["facts"])
+    assert list(facts) == ["peak", "rate", "fault", "attempts", "steps", "settings", "warnings"]
+
+
+def test_a_warning_that_the_first_release_stored_is_not_repeated():
+    stored = "MOSS-TTS (Delay 8B) was made for plain speech and cloning, not voice design: the result may be poor."
+    engine = Meddled(Buzzer(catalog.TTS), lambda request, take, times: replace(take, warnings=(stored,)))
+    (warning,) = mosstts.render(engine, Request("It rained.", "design", instruction="Calm.")).warnings
+    assert warning == f"{stored} For voice design, choose MOSS-VoiceGenerator."

@@ -1,42 +1,53 @@
-"""The `mosstts` command."""
+"""Parses the command line, runs a subcommand, and turns its failure into one line and an exit status."""
 
 import argparse
 from collections.abc import Sequence
 from typing import NoReturn
 
 from ..core.errors import GenerationError, InputError, MossError
+from ..core.messages import Message
 from .commands import book, doctor, dub, quantize, say, script, verify, voices
+from .commands.field_names import field_names
 from .commands.status import StatusLine
 
-FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+COMMANDS = (say, script, dub, book, voices, quantize, doctor, verify)
+# Exit statuses.
+FAILED = 1
+BAD_INPUT = 2
+INTERRUPTED = 130
 
 
 class Parser(argparse.ArgumentParser):
+    """Raises for a bad command line, where argparse would print its usage and exit."""
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See `{self.prog} --help`.")
 
 
 def parser() -> Parser:
-    whole = Parser(prog="mosstts", description="Speech, voices and sound effects with the MOSS-TTS models.")
-    commands = whole.add_subparsers(required=True, metavar="COMMAND")
-    for module in (say, script, dub, book, voices, quantize, doctor, verify):
-        command = commands.add_parser(
-            module.__name__.rpartition(".")[2], help=module.__doc__, description=module.__doc__, allow_abbrev=False
-        )
-        command.set_defaults(run=module.run)
-        module.add_flags(command)
-    return whole
+    main_parser = Parser(prog="mosstts", description="Speech, voices and sound effects with the MOSS-TTS models.")
+    subparsers = main_parser.add_subparsers(required=True, metavar="COMMAND", dest="command")
+    for module in COMMANDS:
+        name = module.__name__.rpartition(".")[2]
+        subparser = subparsers.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
+        subparser.set_defaults(run=module.run)
+        module.add_flags(subparser)
+    return main_parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs the command, and returns its exit status."""
     status = StatusLine()
     try:
-        options = parser().parse_args(arguments)
-        options.run(options, status)
+        flags = parser().parse_args(arguments)
+        status.field_names = field_names(flags)
+        flags.run(flags, status)
     except MossError as error:
-        status.say(f"mosstts: {error}")
+        status.say(Message("mosstts: {error}", error=error.message))
         return FAILED if isinstance(error, GenerationError) else BAD_INPUT
     except KeyboardInterrupt:
         status.say("mosstts: cancelled")
         return INTERRUPTED
+    finally:
+        status.clear()
     return 0

@@ -1,30 +1,26 @@
 """read a book into a file for each chapter, or into one M4B with chapter marks"""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ...core.cues import Cue
 from ...core.errors import InputError
 from ...core.types import Audio, Request
 from ...documents.chapter import Chapter
-from . import flags as shared
+from .flags import VOICE_HELP, add_reading, add_speaking
 from .status import StatusLine, show
 
-if TYPE_CHECKING:
-    from ...rendering.report import Rendering
-
-    # Takes the function that writes a chapter's audio, and gives each chapter's place and report.
-    Read = Callable[[Callable[[int, Audio], None]], Iterator[tuple[int, Rendering]]]
+# Receives a chapter's index and a piece of its audio.
+WriteChapter = Callable[[int, Audio], None]
+# Reads the book into such a function, and yields each chapter's index when it is complete.
+ReadBook = Callable[[WriteChapter], Iterator[int]]
 
 
 def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("file", type=Path, help="EPUB, Markdown or TXT")
-    shared.add_reading(parser, chapters=True)
+    add_reading(parser, chapters=True)
     parser.add_argument("--list", action="store_true", help="only list the chapters")
     parser.add_argument(
         "-o", "--output", type=Path, help="a folder, or a name that ends in .m4b. Default: the book's name"
@@ -32,66 +28,87 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--format", choices=("mp3", "flac", "wav", "opus", "m4a"), default="mp3", help="in a folder (mp3)"
     )
-    parser.add_argument("--voice", help=shared.VOICE_HELP)
-    shared.add_speaking(parser)
+    parser.add_argument("--voice", help=VOICE_HELP)
+    add_speaking(parser)
 
 
 def run(flags: Namespace, status: StatusLine) -> None:
-    from ...audio.chapters import require_chapter_support
-    from ...audio.files import FORMATS, check_destination
     from ...documents.files import read_chapters
     from ...rendering.book import render_book
-    from . import opening, output
+    from . import opening
 
     chapters = read_chapters(flags.file, flags.chapters, flags.encoding)
     if flags.list:
         show("\n".join(map(str, chapters)))
         return
     target = flags.output or Path(flags.file.stem)
-    voices = (opening.open_voice(flags.voice),) if flags.voice else ()
-    if in_one_file := target.suffix.lower() == ".m4b":
+    voices = opening.open_main_voice(flags)
+    _check_target(target)
+    options = opening.render_options(flags, status)
+    engine = opening.open_engine(flags, status)
+    request = opening.with_settings(Request("", voices=voices), flags, engine)
+
+    def read(write: WriteChapter) -> Iterator[int]:
+        for index, result in render_book(engine, request, chapters, write, **options):
+            yield index
+            status.say(f"Read {chapters[index]}")
+            status.warn(*result.warnings)
+        status.say(_without_length(result.summary))
+
+    if _is_one_file(target):
+        _write_one_file(read, chapters, target)
+    else:
+        _write_folder(read, chapters, target, f".{flags.format}")
+    status.say(f"Wrote {target}")
+
+
+def _is_one_file(target: Path) -> bool:
+    return target.suffix.lower() == ".m4b"
+
+
+def _check_target(target: Path) -> None:
+    from ...audio.chapters import require_chapter_support
+    from ...audio.files import FORMATS, check_destination
+
+    if _is_one_file(target):
         require_chapter_support()
         check_destination(target)
     elif target.suffix.lower() in FORMATS:
         raise InputError(f"{target} cannot hold chapters. Name a folder or an .m4b file, or use `mosstts say --file`.")
-    options, engine = opening.render_options(flags, status), opening.open_engine(flags, status)
-    request = opening.with_settings(Request("", voices=voices), flags, engine)
-
-    def read(write: Callable[[int, Audio], None]) -> Iterator[tuple[int, Rendering]]:
-        for place, result in render_book(engine, request, chapters, write, **options):
-            yield place, result
-            status.say("\n".join([f"Read {chapters[place]}", *(f"Warning: {w}" for w in result.warnings)]))
-        status.say("\n".join(line for line in result.summary.splitlines() if not line.startswith("Length")))
-
-    if in_one_file:
-        _write_one_file(read, chapters, target)
-    else:
-        output.make_folder(target)
-        _write_folder(read, [output.numbered_file(target, c.number, c.title, f".{flags.format}") for c in chapters])
-    status.say(f"Wrote {target}")
 
 
-def _write_one_file(read: Read, chapters: list[Chapter], path: Path) -> None:
+def _without_length(summary: str) -> str:
+    """The last chapter's summary counts the whole book, except for its length."""
+    return "\n".join(line for line in summary.splitlines() if not line.startswith("Length:"))
+
+
+def _write_one_file(read: ReadBook, chapters: list[Chapter], path: Path) -> None:
     from ...audio.chapters import add_chapters
     from ...audio.files import AudioWriter
 
     marks: list[Cue] = []
+    start = 0.0
     with AudioWriter(path) as writer:
-        for place, _ in read(lambda _, audio: writer.write(audio)):
-            marks.append(Cue(marks[-1].end if marks else 0.0, writer.seconds, chapters[place].title))
+        for index in read(lambda _, audio: writer.write(audio)):
+            marks.append(Cue(start, writer.seconds, chapters[index].title))
+            start = writer.seconds
     add_chapters(path, marks)
 
 
-def _write_folder(read: Read, paths: list[Path]) -> None:
+def _write_folder(read: ReadBook, chapters: list[Chapter], folder: Path, suffix: str) -> None:
     from ...audio.files import AudioWriter
+    from . import output
 
+    output.make_folder(folder)
     writers: dict[int, AudioWriter] = {}
-    with ExitStack() as opened:
+    with ExitStack() as open_files:
 
-        def write(place: int, audio: Audio) -> None:
-            if place not in writers:
-                writers[place] = opened.enter_context(AudioWriter(paths[place]))
-            writers[place].write(audio)
+        def write(index: int, audio: Audio) -> None:
+            if index not in writers:
+                path = output.numbered_file(folder, chapters[index].number, chapters[index].title, suffix)
+                writers[index] = open_files.enter_context(AudioWriter(path))
+            writers[index].write(audio)
 
         for _ in read(write):
-            opened.close()
+            # Each chapter's file is completed at once, so that it survives a later failure.
+            open_files.close()

@@ -14,4 +14,4 @@ def run(flags: Namespace, status: StatusLine) -> None:
     from ..diagnostics.machine import describe
 
     for line in describe(find_device(flags.device)):
-        show(line)
+        show(status.spell(line))

@@ -4,18 +4,18 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ...core.types import Request
-from . import flags as shared
+from .flags import VOICE_HELP, add_cast, add_output, add_reading, add_speaking
 from .status import StatusLine
 
 
 def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("file", type=Path, help="SRT, VTT or ASS")
-    shared.add_reading(parser)
-    shared.add_output(parser, "dub.wav")
-    parser.add_argument("--voice", help=f"for everyone who is not in the cast: {shared.VOICE_HELP}")
-    shared.add_cast(parser)
+    add_reading(parser)
+    add_output(parser, "dub.wav")
+    parser.add_argument("--voice", help=f"for everyone who is not in the cast: {VOICE_HELP}")
+    add_cast(parser)
     parser.add_argument("--background", type=Path, help="audio or video whose sound is ducked under the speech")
-    shared.add_speaking(parser)
+    add_speaking(parser)
 
 
 def run(flags: Namespace, status: StatusLine) -> None:
@@ -26,14 +26,16 @@ def run(flags: Namespace, status: StatusLine) -> None:
     from ...voices.library import VoiceLibrary
     from . import opening, output
 
-    recordings = [flags.voice, flags.background, *(entry.partition("=")[2] for entry in flags.cast)]
-    output.check_outputs(flags, [flags.file, *recordings])
-    text, cast, library = read_as_typed(flags.file, flags.encoding), opening.open_cast(flags), VoiceLibrary.default()
-    read_subtitles(text)  # a broken line shows before any download
-    voices = (opening.open_voice(flags.voice),) if flags.voice else ()
-    background = flags.background and read_audio(flags.background)
-    options, engine = opening.render_options(flags, status), opening.open_engine(flags, status)
+    output.check_outputs(flags, [flags.file, flags.voice, flags.background, *opening.cast_entries(flags).values()])
+    text = read_as_typed(flags.file, flags.encoding)
+    read_subtitles(text)  # refuses a broken line before the listener is downloaded
+    cast = opening.open_cast(flags)
+    voices = opening.open_main_voice(flags)
+    background = read_audio(flags.background) if flags.background else None
+    options = opening.render_options(flags, status)
+    engine = opening.open_engine(flags, status)
     request = opening.with_settings(Request(text, voices=voices), flags, engine)
+    library = VoiceLibrary.default()
     output.deliver(
         flags, status, lambda write: render_dub(engine, request, cast, library, background, write=write, **options)
     )

@@ -18,6 +18,7 @@ from ...rendering.options import Options
 from ...runtime.memory import Memory
 from ...text.spoken import Pronunciations
 from ...voices.library import SUFFIX, VoiceLibrary, read_voice
+from .field_names import as_flag
 from .status import StatusLine
 
 LOADING_FLAGS = ("variant", "codec", "precision", "kv_cache", "attention", "device", "cuda_graphs")
@@ -38,7 +39,7 @@ def open_engine(flags: Namespace, status: StatusLine, default: catalog.ModelInfo
         raise InputError("--server needs --model, to say which model the server runs.")
     for name in LOADING_FLAGS[1:]:
         if getattr(flags, name) not in (None, "auto"):
-            status.say(f"Warning: --{name.replace('_', '-')} was ignored: the server decides that.")
+            status.warn(f"{as_flag(name)} was ignored: the server decides that.")
     urls = ",".join(flags.server)
     return connect(urls, model, concurrency=flags.concurrency, kind=flags.server_kind, on_progress=status)
 
@@ -54,8 +55,9 @@ def open_listener(flags: Namespace, status: StatusLine) -> Listener | None:
 
 
 def open_voice(typed: str, transcript: str = "") -> Voice:
-    """A file wins over a name in the library."""
-    path, library = Path(typed), VoiceLibrary.default()
+    """The voice that a flag names: a voice file, a recording, or a name in the library. A file wins over a name."""
+    path = Path(typed)
+    library = VoiceLibrary.default()
     if path.suffix.lower() == SUFFIX:
         voice = read_voice(path)
     elif not path.is_file() and (library.path(typed) or not path.suffix):
@@ -65,28 +67,48 @@ def open_voice(typed: str, transcript: str = "") -> Voice:
     return replace(voice, transcript=transcript or voice.transcript)
 
 
+def open_main_voice(flags: Namespace) -> tuple[Voice, ...]:
+    """`Request.voices` for a command that takes one optional --voice."""
+    if not flags.voice:
+        return ()
+    return (open_voice(flags.voice),)
+
+
+def cast_entries(flags: Namespace) -> dict[str, str]:
+    """What was typed for each name in --cast."""
+    entries = {}
+    for entry in flags.cast:
+        name, _, voice = map(str.strip, entry.partition("="))
+        if not name or not voice:
+            raise InputError(f"--cast {entry} is not NAME=VOICE. Write it as in --cast Alice=alice.wav.")
+        entries[name] = voice
+    return entries
+
+
 def open_cast(flags: Namespace) -> dict[str, Voice]:
-    pairs = [[part.strip() for part in entry.split("=", 1)] for entry in flags.cast]
-    if broken := next((pair for pair in pairs if len(pair) < 2 or not all(pair)), None):
-        raise InputError(f"--cast {'='.join(broken)} is not NAME=VOICE. Write it as in --cast Alice=alice.wav.")
-    return {name: open_voice(voice) for name, voice in pairs}
+    return {name: open_voice(typed) for name, typed in cast_entries(flags).items()}
 
 
 def render_options(flags: Namespace, status: StatusLine) -> dict[str, Any]:
-    """Checked before any model is fetched."""
+    """The options that every render function takes. They are checked before the listener is downloaded."""
     options = {
         "loudness": flags.loudness,
         "pronunciations": read_as_typed(flags.pronunciations) if flags.pronunciations else "",
         "resume": None if flags.no_resume else default_folder("resume"),
         "on_progress": status,
     }
-    Pronunciations(Options(**options).pronunciations)
+    checked = Options(**options)
+    Pronunciations(checked.pronunciations)  # refuses a broken line
     return {**options, "listener": open_listener(flags, status)}
 
 
 def with_settings(request: Request, flags: Namespace, engine: Engine) -> Request:
-    given = {field.name: value for field in fields(Sampling) if (value := getattr(flags, field.name)) is not None}
-    sampling = replace(engine.info.sampling, **given)
+    """The request with the shared flags. A sampling flag that was left out takes the model's own value."""
+    sampling = engine.info.sampling
+    for field in fields(Sampling):
+        value = getattr(flags, field.name)
+        if value is not None:
+            sampling = replace(sampling, **{field.name: value})
     return replace(
         request, sampling=sampling, language=flags.language, seed=flags.seed, max_new_tokens=flags.max_new_tokens
     )

@@ -9,29 +9,36 @@ from pathlib import Path
 from ...audio.files import AudioWriter, check_destination
 from ...core.errors import InputError
 from ...core.storage import replacing, writing
-from ...core.types import Audio
+from ...rendering.options import WriteAudio
 from ...rendering.report import Rendering
 from .status import StatusLine
 
+MAX_TITLE_CHARS = 60  # in a file's name
+
 
 def check_outputs(flags: Namespace, inputs: Iterable[str | Path | None]) -> None:
+    """Refuses outputs that cannot be written, or that would overwrite an input or each other."""
     check_destination(flags.output)
-    if flags.subtitles and (flags.subtitles.is_dir() or not os.access(flags.subtitles.parent, os.W_OK)):
-        raise InputError(f"{flags.subtitles} cannot be written. Name a file in a folder that may be written to.")
-    taken = {Path(path).resolve() for path in inputs if path}
-    for output in filter(None, (flags.output, flags.subtitles)):
+    outputs = [flags.output]
+    if flags.subtitles:
+        _check_text_destination(flags.subtitles)
+        outputs.append(flags.subtitles)
+    taken = {Path(path).resolve() for path in filter(None, inputs)}
+    for output in outputs:
         if output.resolve() in taken:
             raise InputError(f"{output} is also an input or another output, and would be lost. Choose another name.")
         taken.add(output.resolve())
 
 
-def deliver(flags: Namespace, status: StatusLine, render: Callable[[Callable[[Audio], None]], Rendering]) -> None:
-    """`render` is given the function that writes the audio."""
+def deliver(flags: Namespace, status: StatusLine, render: Callable[[WriteAudio], Rendering]) -> None:
+    """Runs `render` with a function that writes to the output file, then writes the subtitles and prints the report."""
     with AudioWriter(flags.output) as writer:
         result = render(writer.write)
     if flags.subtitles:
         write_text(flags.subtitles, result.subtitles)
-    status.say(f"{result.report}\nWrote {flags.output}")
+    status.warn(*result.warnings)
+    status.say(result.summary)
+    status.say(f"Wrote {flags.output}")
 
 
 def write_text(path: Path, text: str) -> None:
@@ -45,8 +52,20 @@ def make_folder(path: Path) -> None:
 
 
 def numbered_file(folder: Path, number: int, title: str, suffix: str) -> Path:
-    """The number keeps apart titles that come out alike."""
-    words = " ".join("".join(c if unicodedata.category(c)[0] in "LMN" or c == "-" else " " for c in title).split())[
-        :60
-    ].rstrip()
-    return folder / f"{f'{number:03} {words}'.rstrip()}{suffix}"
+    """A path such as `folder/001 Title.mp3`, valid on every system. The number keeps similar titles apart."""
+    words = "".join(map(_safe_character, title)).split()
+    safe_title = " ".join(words)[:MAX_TITLE_CHARS]
+    stem = f"{number:03} {safe_title}".rstrip()
+    return folder / f"{stem}{suffix}"
+
+
+def _safe_character(character: str) -> str:
+    """Keeps letters, their marks, digits and hyphens. Anything else becomes a space."""
+    if character == "-" or unicodedata.category(character)[0] in "LMN":
+        return character
+    return " "
+
+
+def _check_text_destination(path: Path) -> None:
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise InputError(f"{path} cannot be written. Name a file in a folder that may be written to.")

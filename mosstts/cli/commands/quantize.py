@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ...core.errors import InputError
 from ...core.storage import default_folder
-from . import flags as shared
+from .flags import MODEL_HELP
 from .status import StatusLine
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def add_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("model", help=shared.MODEL_HELP)
+    parser.add_argument("model", help=MODEL_HELP)
     parser.add_argument("-o", "--output", type=Path, help="a new folder. Default: NAME-int4 in the models folder")
     parser.add_argument("--takes", type=int, default=64, help="how many to calibrate on (%(default)s)")
     parser.add_argument("--variant", help="which model a folder holds, where its files leave that open")
@@ -28,16 +28,23 @@ def run(flags: Namespace, status: StatusLine) -> None:
     from ...runtime.device import find_device
     from ...tuning.checkpoint import quantize
 
-    engine, device = _faithful_engine(flags, status), find_device(flags.device)
-    name = Path(flags.model).resolve().name if Path(flags.model).is_dir() else engine.info.id.replace("/", "--")
-    output = flags.output or default_folder("models") / f"{name}-int4"
-    # MPS cannot factorise the matrices.
-    quantize(engine, output, flags.takes, device if device.type == "cuda" else find_device("cpu"), status)
+    engine = _open_in_int8(flags, status)
+    output = flags.output or _default_output(flags.model, engine)
+    device = find_device(flags.device)
+    if device.type != "cuda":
+        device = find_device("cpu")  # MPS cannot factorise the matrices
+    quantize(engine, output, flags.takes, device, status)
     status.say(f"Wrote {output}. Name that folder as the model.")
 
 
-def _faithful_engine(flags: Namespace, status: StatusLine) -> Engine:
-    """The takes must not come from plainly rounded int4, so on a small card the CPU makes them."""
+def _default_output(model: str, engine: Engine) -> Path:
+    folder = Path(model)
+    name = folder.resolve().name if folder.is_dir() else engine.info.id.replace("/", "--")
+    return default_folder("models") / f"{name}-int4"
+
+
+def _open_in_int8(flags: Namespace, status: StatusLine) -> Engine:
+    """The engine that makes the calibration takes. They must not come from int4, so a small card yields to the CPU."""
     from ...models.loading import load
 
     options = {"variant": flags.variant, "codec": flags.codec, "precision": "int8", "on_progress": status}

@@ -12,7 +12,7 @@ from ...core.errors import InputError
 from ...core.types import MAX_SPEAKERS, Request, Task
 from ...engine import catalog
 from ...text.dialogue import speakers, tidy_tags
-from . import flags as shared
+from .flags import VOICE_HELP, add_output, add_reading, add_speaking
 from .status import StatusLine
 
 
@@ -20,10 +20,10 @@ def add_flags(parser: ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("text", nargs="?", help="words, a dialogue with [S1] tags, or a sound's description")
     source.add_argument("--file", type=Path, help="instead of the text: TXT, Markdown, EPUB or subtitles")
-    shared.add_reading(parser, chapters=True)
-    shared.add_output(parser, "speech.wav")
+    add_reading(parser, chapters=True)
+    add_output(parser, "speech.wav")
     group = parser.add_argument_group("the voice")
-    group.add_argument("--voice", action="append", default=[], help=f"{shared.VOICE_HELP}; one for each speaker")
+    group.add_argument("--voice", action="append", default=[], help=f"{VOICE_HELP}; one for each speaker")
     group.add_argument("--transcript", action="append", default=[], help="in a dialogue, what each --voice says")
     group.add_argument("--instruction", default="", help="a description of the voice to design")
     group.add_argument("--prefix", help="a recording to continue")
@@ -37,7 +37,7 @@ def add_flags(parser: ArgumentParser) -> None:
     group.add_argument("--negative-prompt", default="")
     group.add_argument("--loop", action="store_true", help="make a sound repeat without a click")
     group.add_argument("--single-take", action="store_true", help="one generation, as the official code makes it")
-    shared.add_speaking(parser)
+    add_speaking(parser)
 
 
 def run(flags: Namespace, status: StatusLine) -> None:
@@ -47,37 +47,73 @@ def run(flags: Namespace, status: StatusLine) -> None:
 
     output.check_outputs(flags, [flags.file, flags.prefix, *flags.voice])
     request = _request(flags)
+    # Refuses a bad request before the listener is downloaded. A wrong prefix can still be mended, so it is left out.
     validate_request(replace(request, prefix=None, seed=flags.seed, max_new_tokens=flags.max_new_tokens))
-    options = opening.render_options(flags, status) | {"single_take": flags.single_take, "loop": flags.loop}
-    usual = catalog.SOUND_EFFECT_V2 if flags.task == "sound" else catalog.VOICE_GENERATOR if flags.instruction else None
-    engine = opening.open_engine(flags, status, usual)
-    request = _with_task(opening.with_settings(request, flags, engine), flags.task, engine.info)
+    options = opening.render_options(flags, status)
+    options.update(single_take=flags.single_take, loop=flags.loop)
+    engine = opening.open_engine(flags, status, _model_for_job(flags))
+    request = opening.with_settings(request, flags, engine)
+    request = _with_task(request, flags.task, engine.info)
     if flags.transcript and request.task != "dialogue":
-        status.say("Warning: --transcript was ignored: only a dialogue uses it.")
+        status.warn("--transcript was ignored: only a dialogue uses it.")
     output.deliver(flags, status, lambda write: render(engine, request, write=write, **options))
 
 
+def _model_for_job(flags: Namespace) -> catalog.ModelInfo | None:
+    """The default model for a sound or a designed voice. For speech it depends on the machine."""
+    if flags.task == "sound":
+        return catalog.SOUND_EFFECT_V2
+    if flags.instruction:
+        return catalog.VOICE_GENERATOR
+    return None
+
+
 def _request(flags: Namespace) -> Request:
-    from ...documents.files import SUFFIXES, read_text
+    """The request, without what depends on the model: its task and its sampling."""
     from .opening import open_voice
 
-    if flags.text and flags.text.lower().endswith(SUFFIXES) and os.path.isfile(flags.text):  # noqa: PTH113
-        raise InputError(f"{flags.text} is a file, and only its name would be spoken. Write --file {flags.text}.")
     if len(flags.transcript) > len(flags.voice) or (flags.prefix_text and not flags.prefix):
         raise InputError("A transcript has no recording. Give --transcript a --voice, and --prefix-text a --prefix.")
+    recordings = zip_longest(flags.voice, flags.transcript, fillvalue="")
     return Request(
-        text=read_text(flags.file, flags.chapters, flags.encoding) if flags.file else flags.text,
-        voices=tuple(open_voice(*pair) for pair in zip_longest(flags.voice, flags.transcript, fillvalue="")),
+        text=_text(flags),
+        voices=tuple(open_voice(voice, transcript) for voice, transcript in recordings),
         prefix=open_voice(flags.prefix, flags.prefix_text) if flags.prefix else None,
-        **{name: getattr(flags, name) for name in ("instruction", "seconds", "codebooks", "steps", "guidance")},
+        instruction=flags.instruction,
+        seconds=flags.seconds,
+        codebooks=flags.codebooks,
+        steps=flags.steps,
+        guidance=flags.guidance,
         negative_prompt=flags.negative_prompt,
     )
 
 
+def _text(flags: Namespace) -> str:
+    from ...documents.files import SUFFIXES, read_text
+
+    if flags.file:
+        return read_text(flags.file, flags.chapters, flags.encoding)
+    # `Path.is_file` would raise for a text that is too long to be a file's name.
+    if flags.text.lower().endswith(SUFFIXES) and os.path.isfile(flags.text):  # noqa: PTH113
+        raise InputError(f"{flags.text} is a file, and only its name would be spoken. Write --file {flags.text}.")
+    return flags.text
+
+
 def _with_task(request: Request, chosen: Task | None, model: catalog.ModelInfo) -> Request:
-    tagged = speakers(tidy_tags(request.text))
-    plain: Task = "sound" if model.tasks[0] == "sound" else "speech"
-    task: Task = chosen or ("dialogue" if tagged else "design" if request.instruction else plain)
+    """The request with the task that was chosen or inferred, and with as many speakers as it has tags or voices."""
+    tagged_speakers = speakers(tidy_tags(request.text))
+    task = chosen or _infer_task(request, bool(tagged_speakers), model)
     if task != "dialogue" and len(request.voices) > 1:
         raise InputError("There are several --voice, but the text has no [S1] and [S2] tags. Add them, or give one.")
-    return replace(request, task=task, speaker_count=min(max(1, len(request.voices), *tagged), MAX_SPEAKERS))
+    speaker_count = max(1, len(request.voices), *tagged_speakers)
+    return replace(request, task=task, speaker_count=min(speaker_count, MAX_SPEAKERS))
+
+
+def _infer_task(request: Request, has_tags: bool, model: catalog.ModelInfo) -> Task:
+    if has_tags:
+        return "dialogue"
+    if request.instruction:
+        return "design"
+    if model.tasks[0] == "sound":
+        return "sound"
+    return "speech"

@@ -6,21 +6,20 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from ...core.types import Audio, Request
-from . import flags as shared
+from .flags import add_cast, add_output, add_reading, add_speaking
 from .status import StatusLine
 
 
 def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("file", type=Path, help="the script")
-    shared.add_reading(parser)
-    shared.add_output(parser, "script.wav")
-    shared.add_cast(parser)
+    add_reading(parser)
+    add_output(parser, "script.wav")
+    add_cast(parser)
     parser.add_argument("--tracks", type=Path, metavar="FOLDER", help="also write an aligned file for each character")
-    shared.add_speaking(parser)
+    add_speaking(parser)
 
 
 def run(flags: Namespace, status: StatusLine) -> None:
-    from ...audio.files import AudioWriter
     from ...documents.files import read_as_typed
     from ...rendering.report import Rendering
     from ...rendering.script import render_script
@@ -28,24 +27,36 @@ def run(flags: Namespace, status: StatusLine) -> None:
     from ...voices.library import VoiceLibrary
     from . import opening, output
 
-    output.check_outputs(flags, [flags.file, *(entry.partition("=")[2] for entry in flags.cast)])
-    text, cast, library = read_as_typed(flags.file, flags.encoding), opening.open_cast(flags), VoiceLibrary.default()
-    read_script(text, cast, library.names())  # a slip shows before any download
+    output.check_outputs(flags, [flags.file, *opening.cast_entries(flags).values()])
+    text = read_as_typed(flags.file, flags.encoding)
+    cast = opening.open_cast(flags)
+    library = VoiceLibrary.default()
+    read_script(text, cast, library.names())  # refuses a misspelt name before the listener is downloaded
     if flags.tracks:
         output.make_folder(flags.tracks)
-    options, engine = opening.render_options(flags, status), opening.open_engine(flags, status)
+    options = opening.render_options(flags, status)
+    engine = opening.open_engine(flags, status)
     request = opening.with_settings(Request(text), flags, engine)
-    writers: dict[str, AudioWriter] = {}
 
     def render(write: Callable[[Audio], None]) -> Rendering:
-        with ExitStack() as opened:
-
-            def write_track(name: str, audio: Audio) -> None:
-                if name not in writers:
-                    path = output.numbered_file(flags.tracks, len(writers) + 1, name, flags.output.suffix)
-                    writers[name] = opened.enter_context(AudioWriter(path))
-                writers[name].write(audio)
-
-            return render_script(engine, request, cast, library, flags.tracks and write_track, write=write, **options)
+        with ExitStack() as open_files:
+            write_track = _track_writer(flags.tracks, flags.output.suffix, open_files) if flags.tracks else None
+            return render_script(engine, request, cast, library, write_track, write=write, **options)
 
     output.deliver(flags, status, render)
+
+
+def _track_writer(folder: Path, suffix: str, open_files: ExitStack) -> Callable[[str, Audio], None]:
+    """A function that writes each character's audio to a file of its own, which `open_files` completes."""
+    from ...audio.files import AudioWriter
+    from . import output
+
+    writers: dict[str, AudioWriter] = {}
+
+    def write_track(name: str, audio: Audio) -> None:
+        if name not in writers:
+            path = output.numbered_file(folder, len(writers) + 1, name, suffix)
+            writers[name] = open_files.enter_context(AudioWriter(path))
+        writers[name].write(audio)
+
+    return write_track

@@ -1,63 +1,79 @@
-"""Progress on one line of a terminal, and messages below it."""
+"""What the command shows while it runs: a progress bar, and messages above it."""
 
-import re
-import shutil
 import sys
+from collections.abc import Mapping
+from typing import Any
 
+from ...core.messages import Message
 from ...core.types import Progress
 
-BAR_WIDTH = 20
-NOTABLE_BYTES = 10_000_000
-# The engine's messages use the nodes' names for these.
-FLAGS = {
-    "local_model_path": "--model",
-    "codec_local_path": "--codec",
-    "model_variant": "--variant",
-    "kv_cache": "--kv-cache",
-    "max_new_tokens": "--max-new-tokens",
-    "duration_seconds": "--seconds",
-    "n_vq_for_inference": "--codebooks",
-    "negative_prompt": "--negative-prompt",
-    "prefix_text": "--prefix-text",
-    "prefix_audio": "--prefix",
-    "server_kind": "--server-kind",
-    "dialogue_text": "the text",
-    "ambient_sound": "the text",
-    "url": "--server",
-}
-NODE_NAME = re.compile(rf"(?<![\w/\\.-])({'|'.join(FLAGS)})(?![\w/\\-]|\.\w)")
+BAR_FORMAT = "|{bar:20}| {desc}"  # `Progress` words the percentage and the time left itself
+MIN_ANNOUNCED_BYTES = 10_000_000
 
 
 class StatusLine:
+    """The command's progress callback, and its way to standard error. The bar is drawn only on a terminal."""
+
     def __init__(self) -> None:
-        self._shown = ""
-        self._announced: set[str] = set()
+        self.field_names: Mapping[str, str] = {}  # how messages spell the inputs that they name
+        self._bar: Any = None
+        self._announced_downloads: set[str] = set()
+        self._shown_warnings: set[str] = set()
 
     def __call__(self, progress: Progress) -> None:
-        is_large_download = progress.stage == "downloading" and progress.total > NOTABLE_BYTES
-        if is_large_download and progress.subject not in self._announced:
-            self._announced.add(progress.subject)
-            self.say(
-                f"Downloading {progress.subject}: {progress.total / 1e9:.2f} GB. Ctrl+C stops it; it can go on later."
-            )
-        if sys.stderr.isatty():
-            bar = "#" * (BAR_WIDTH * progress.done // max(progress.total, 1))
-            self._show(f"[{bar:{BAR_WIDTH}}] {progress}"[: shutil.get_terminal_size().columns - 1])
-
-    def clear(self) -> None:
-        self._show("")
+        self.warn(*progress.warnings)
+        if progress.stage == "downloading":
+            self._announce_download(progress)
+        self._draw(progress)
 
     def say(self, message: str) -> None:
+        """Prints a message on a line of its own. The next progress report brings the bar back."""
         self.clear()
-        print(NODE_NAME.sub(lambda name: FLAGS[name[0]], message), file=sys.stderr)
+        print(self.spell(message), file=sys.stderr)
 
-    def _show(self, text: str) -> None:
-        if text != self._shown:
-            print(f"\r{text:{len(self._shown)}}\r", end="", file=sys.stderr, flush=True)
-            self._shown = text
+    def warn(self, *warnings: str) -> None:
+        """Prints each warning that has not been printed yet."""
+        for warning in warnings:
+            if warning not in self._shown_warnings:
+                self._shown_warnings.add(warning)
+                self.say(Message("Warning: {warning}", warning=warning))
+
+    def spell(self, message: str) -> str:
+        """The message with the command's names for its fields. Any other text stays as it is."""
+        return Message.of(message).spelled(self.field_names)
+
+    def clear(self) -> None:
+        """Takes the bar off the terminal."""
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
+
+    def _announce_download(self, progress: Progress) -> None:
+        if progress.total <= MIN_ANNOUNCED_BYTES or progress.subject in self._announced_downloads:
+            return
+        self._announced_downloads.add(progress.subject)
+        self.say(f"Downloading {progress.subject}: {progress.total / 1e9:.2f} GB. Ctrl+C stops it; it can go on later.")
+
+    def _draw(self, progress: Progress) -> None:
+        from tqdm import tqdm
+
+        share = min(progress.done / max(progress.total, 1), 1)
+        if self._bar is None:
+            self._bar = tqdm(
+                desc=str(progress),
+                total=1,
+                initial=share,
+                bar_format=BAR_FORMAT,
+                disable=None,  # off, unless standard error is a terminal
+                leave=False,
+                dynamic_ncols=True,
+                miniters=0,  # redraw by time alone, also when only the words change
+            )
+        self._bar.set_description_str(str(progress), refresh=False)
+        self._bar.update(share - self._bar.n)
 
 
 def show(text: str) -> None:
-    """To standard output, which on Windows may not hold every character."""
+    """Prints a result to standard output, whose encoding on Windows may not hold every character."""
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "replace").decode(encoding), flush=True)

@@ -5,12 +5,12 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ...core.errors import GenerationError
-from . import flags as shared
+from .flags import MODEL_HELP, add_loading
 from .status import StatusLine, show
 
 
 def add_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("model", help=shared.MODEL_HELP)
+    parser.add_argument("model", help=MODEL_HELP)
     parser.add_argument("--listener", default="base", help="Whisper's size or folder (%(default)s)")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="write the takes there, to listen to")
     parser.add_argument(
@@ -21,7 +21,7 @@ def add_flags(parser: ArgumentParser) -> None:
         help="consent to RUN THE .py FILES in the model's and the codec's folders, and compare logits and audio with "
         "them. They need a Python with transformers 5.0.0",
     )
-    shared.add_loading(parser)
+    add_loading(parser)
 
 
 def run(flags: Namespace, status: StatusLine) -> None:
@@ -35,12 +35,18 @@ def run(flags: Namespace, status: StatusLine) -> None:
     listener = None if engine.info.tasks[0] == "sound" else opening.open_listener(flags, status)
     if flags.keep:
         output.make_folder(flags.keep)
-    show("\n".join([engine.description, *(f"Warning: {warning}" for warning in engine.warnings)]))
+    status.clear()
+    show(engine.description)
+    for warning in engine.warnings:
+        show(f"Warning: {status.spell(warning)}")
     failed = 0
     for number, finding in enumerate(verification.findings(engine, listener, flags.run_checkpoint_code, status), 1):
         status.clear()
-        show(f"{'ok    ' if finding.passed else 'FAILED'} {finding.text}")
-        failed += not finding.passed
+        if finding.passed:
+            show(f"ok     {status.spell(finding.text)}")
+        else:
+            show(f"FAILED {status.spell(finding.text)}")
+            failed += 1
         if flags.keep and finding.audio is not None and finding.audio.seconds:
             write_audio(finding.audio, flags.keep / f"take-{number}.wav")
     if failed:

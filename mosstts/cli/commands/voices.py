@@ -1,9 +1,15 @@
 """list the voice library, or add a recording to it"""
 
+from __future__ import annotations
+
 from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
 
 from ...core.errors import InputError
 from .status import StatusLine, show
+
+if TYPE_CHECKING:
+    from ...voices.library import VoiceLibrary
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -12,19 +18,28 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(flags: Namespace, status: StatusLine) -> None:
-    from ...engine.validation import validate_voice
-    from ...voices.inspection import inspect
     from ...voices.library import VoiceLibrary
-    from .opening import open_voice
 
     library = VoiceLibrary.default()
     if flags.add:
-        validate_voice(voice := open_voice(flags.add[1], flags.transcript))
-        voice, notes = inspect(voice)
-        for warning in (*notes, *library.save(voice, flags.add[0])):
-            status.say(f"Warning: {warning}")
+        name, recording = flags.add
+        status.warn(*_add_voice(library, name, recording, flags.transcript))
+        status.say("Saved.")
     elif flags.transcript:
         raise InputError("--transcript has no recording. Give --add NAME FILE too.")
-    status.say(f"{'Saved. ' * bool(flags.add)}The library in {library.folder} has {len(library.names())}:")
-    for name in library.names():
+    names = library.names()
+    status.say(f"The library in {library.folder} has {len(names)}:")
+    for name in names:
         show(name)
+
+
+def _add_voice(library: VoiceLibrary, name: str, recording: str, transcript: str) -> list[str]:
+    """Checks, mends and saves a recording. Returns the warnings."""
+    from ...engine.validation import validate_voice
+    from ...voices.inspection import inspect
+    from .opening import open_voice
+
+    voice = open_voice(recording, transcript)
+    validate_voice(voice)
+    voice, warnings = inspect(voice)
+    return [*warnings, *library.save(voice, name)]

@@ -7,7 +7,7 @@ from ...core.types import WAITING_STAGES, OnProgress, Progress
 from .segments import Segment
 
 BAR_STEPS = 10000
-GENERATING_SHARE = 0.8  # of a segment's part of the bar. The rest is added when its take is accepted
+GENERATING_SHARE = 0.9  # of the work, which is not complete until its takes are decoded and accepted
 MIN_SECONDS_FOR_ESTIMATE = 2
 
 
@@ -24,7 +24,8 @@ class RenderProgress:
         self._total_work = 0.0
         self._finished_work = 0.0
         self._resumed_work = 0.0
-        self._running_work = 0.0
+        self._work_before_call = 0.0
+        self._call_work = 0.0
         self._shown_work = 0.0  # never goes back, not even for a retry
         self._elapsed_seconds = 0.0  # without downloading and loading
         self._last_report = time.monotonic()
@@ -34,9 +35,10 @@ class RenderProgress:
         self._segment_count += len(segments)
         self._total_work += sum(segment.seconds for segment in segments)
 
-    def set_running(self, segments: Sequence[Segment]) -> None:
-        """Notes which segments the engine's reports are now about."""
-        self._running_work = sum(segment.seconds for segment in segments)
+    def start_call(self, segments: Sequence[Segment]) -> None:
+        """Notes the segments of the engine's next call. Its "generating" reports cover all of them together."""
+        self._work_before_call = self._finished_work
+        self._call_work = sum(segment.seconds for segment in segments)
 
     def finish(self, segment: Segment, was_resumed: bool) -> None:
         self._finished_count += 1
@@ -52,7 +54,8 @@ class RenderProgress:
             return
         work = self._finished_work
         if progress.stage == "generating":
-            work += GENERATING_SHARE * self._running_work * progress.done / max(progress.total, 1)
+            generated_share = progress.done / max(progress.total, 1)
+            work = max(work, self._work_before_call + GENERATING_SHARE * generated_share * self._call_work)
         self._shown_work = min(self._total_work, max(self._shown_work, work))
         done = round(BAR_STEPS * self._shown_work / self._total_work)
         self._on_progress(Progress("speaking", done, BAR_STEPS, note=self._note()))

@@ -116,11 +116,10 @@ class TakeRecorder:
         if not running:
             return
         requests = [self._casting.attempt(slot.request, slot.segment, slot.attempts) for slot in running.values()]
-        self._note_running(running)
+        self._progress.start_call([slot.segment for slot in running.values()])
         with closing(_as_generator(self._engine.takes(requests, self.stats.stopwatch))) as takes:
             for index, take in takes:
                 slot = running.pop(index)
-                self._note_running(running)
                 slot.add_attempt(take, self._find_fault(slot, take))
                 if slot.result is not None:
                     self._save(slot.request, slot.result)
@@ -128,10 +127,6 @@ class TakeRecorder:
                 yield
         if running:
             raise GenerationError(f"The engine left {len(running)} of {len(requests)} requests without a take.")
-
-    def _note_running(self, running: Mapping[int, Slot]) -> None:
-        batch = islice(running.values(), self._engine.batch_size)
-        self._progress.set_running([slot.segment for slot in batch])
 
     def _find_fault(self, slot: Slot, take: Take) -> Fault | None:
         listener = self._options.listener

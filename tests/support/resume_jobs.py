@@ -1,0 +1,43 @@
+"""One render of each kind, whose resume keys are pinned. The keys follow from the cuts, targets, seeds and voices."""
+
+import hashlib
+
+import mosstts
+from mosstts import Request
+
+from .buzzer import Buzzer, buzzing_voice
+
+# Three equal sentences in two segments are a tie, which rounding decides.
+TIES = "\n\n".join(" ".join([f"We wa{'i' * length}t for rain."] * 3) for length in range(1, 24))
+PROSE = "Rain\n\nIt rained all day, and nobody came to the old house by the river. [pause 1s] Yes.\n\nYes.\n\nYes."
+DIALOGUE = " ".join(f"[S{1 + turn % 2}] This is turn number {turn}, and it goes on." for turn in range(8))
+SCRIPT = "Ann: Is it raining?\nBob: It rained all day.\nAnn: Yes.\nNobody spoke.\nBob: Yes."
+SUBTITLES = "\n".join(
+    f"{cue}\n00:00:{3 * cue:02},000 --> 00:00:{3 * cue + 1:02},000\n{'BOB: ' * (cue % 2)}It is w{'e' * cue}t here.\n"
+    for cue in range(1, 17)
+)
+VOICE = buzzing_voice()
+PREFIX = buzzing_voice(2, "It was a long, dark day.")
+
+# The model's name, the function that renders, and the request.
+JOBS = {
+    "ties": ("tts", mosstts.render, Request(TIES, voices=(VOICE,), max_new_tokens=80)),
+    "held voice": ("nano", mosstts.render, Request(PROSE, seed=3)),
+    "duration": ("tts", mosstts.render, Request(PROSE, voices=(VOICE,), seconds=9.5, language="en")),
+    "prefix": ("local-v1.5", mosstts.render, Request(PROSE, prefix=PREFIX)),
+    "design": ("voice-generator", mosstts.render, Request(PROSE, "design", instruction="Calm.")),
+    "dialogue": ("ttsd", mosstts.render, Request(DIALOGUE, "dialogue", max_new_tokens=200)),
+    "dialogue by turns": ("nano", mosstts.render, Request(DIALOGUE, "dialogue", voices=(VOICE,))),
+    "script": ("tts", mosstts.render_script, Request(SCRIPT)),
+    "dub": ("tts", mosstts.render_dub, Request(SUBTITLES, voices=(VOICE,))),
+}
+
+
+def digest_of_job(name, find_model, folder):
+    """A short hash of the keys that the job's takes are stored under, and of the seeds that they are made with."""
+    model, render, request = JOBS[name]
+    engine = Buzzer(find_model(model))
+    render(engine, request, resume=folder)
+    keys = sorted(path.stem for path in folder.iterdir())
+    seeds = sorted(request.seed for request in engine.requests)
+    return hashlib.sha256(f"{keys} {seeds}".encode()).hexdigest()[:12]
