@@ -1,4 +1,4 @@
-"""Refuses a request that no model could use. Nothing here needs a model's files."""
+"""Refuses a bad request. Nothing here needs a model's files."""
 
 import math
 import re
@@ -21,6 +21,7 @@ from ..core.types import (
     to_request_frames,
 )
 from ..text import dialogue
+from .catalog import ModelInfo
 
 MAX_WORD_CHARS = 1000
 SAMPLE_RATE_RANGE = (1000, 768000)
@@ -59,6 +60,22 @@ def require_range(name: str, value: float, lowest: float, highest: float) -> Non
     subject = name if isinstance(name, Message) else Field(name)
     template = "{subject} is {value}. Set it between {lowest} and {highest}."
     raise InputError(Message(template, subject=subject, value=value, lowest=lowest, highest=highest))
+
+
+def require_first_frame(request: Request, info: ModelInfo, extra_steps: int) -> None:
+    """Refuses a limit on the steps that would end the take before its first frame."""
+    if request.max_new_tokens <= extra_steps:
+        raise InputError(
+            Message(
+                "{max_new_tokens} is {limit}, and {model} needs {needed} for its first {milliseconds:g} ms of audio. "
+                "Raise it: {rate:g} tokens make a second.",
+                limit=request.max_new_tokens,
+                model=info.label,
+                needed=extra_steps + 1,
+                milliseconds=1000 / info.frame_rate,
+                rate=info.frame_rate,
+            )
+        )
 
 
 def validate_length(field: str, text: str) -> None:

@@ -11,10 +11,11 @@ from ..core.types import OnProgress, Request, Take
 from ..engine.adapting import adapt_request
 from ..engine.base import Engine
 from ..engine.catalog import ModelInfo
+from ..engine.validation import require_first_frame
 from ..kernels.placement import Placement
 from ..runtime import plan
 from ..runtime.lazy_module import LazyModule
-from .local_engine import LocalEngine, describe, require_first_frame
+from .local_engine import LocalEngine, describe
 
 
 class DeferredEngine(Engine):

@@ -9,9 +9,8 @@ from torch import nn
 from ..checkpoints import quantization
 from ..checkpoints.store import Store
 from ..checkpoints.tensors import Tensors
-from ..core.errors import InputError
 from ..core.messages import Message
-from ..core.types import OnProgress, Request
+from ..core.types import OnProgress
 from ..engine.base import Engine
 from ..engine.catalog import Ability, ModelInfo
 from ..kernels.placement import Placement
@@ -129,19 +128,3 @@ def rounding_warnings(info: ModelInfo, chosen: Placement, allowed: Sequence[Plac
         name=info.name,
     )
     return (warning,)
-
-
-def require_first_frame(request: Request, info: ModelInfo, extra_steps: int) -> None:
-    """Refuse a limit on the steps that would end the take before its first frame."""
-    if request.max_new_tokens <= extra_steps:
-        raise InputError(
-            Message(
-                "{max_new_tokens} is {limit}, and {model} needs {needed} for its first {milliseconds:g} ms of audio. "
-                "Raise it: {rate:g} tokens make a second.",
-                limit=request.max_new_tokens,
-                model=info.label,
-                needed=extra_steps + 1,
-                milliseconds=1000 / info.frame_rate,
-                rate=info.frame_rate,
-            )
-        )

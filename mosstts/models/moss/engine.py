@@ -17,13 +17,14 @@ from ...decode.network import Network
 from ...decode.scheduler import Scheduler
 from ...engine import validation
 from ...engine.adapting import adapt_request
+from ...engine.validation import require_first_frame
 from ...kernels.placement import Placement
 from ...runtime import plan
 from ...runtime.device import computing, decoder_placement, is_out_of_memory
 from ...runtime.graphs import cuda_capture
 from ...runtime.lazy_module import LazyModule
 from .. import sizing
-from ..local_engine import LocalEngine, Setup, require_first_frame
+from ..local_engine import LocalEngine, Setup
 from .codec.files import Codec
 from .family import Family
 from .job_queue import JobQueue
