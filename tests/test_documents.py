@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import zipfile
 
 import chardet
 import pytest
@@ -145,6 +146,24 @@ def test_an_epub_is_read_in_spine_order_without_contents_and_notes(tmp_path):
     path = write_epub(tmp_path / "book.epub", PAGES, SPINE)
     assert read_text(path) == "One\n\nIt was café time.\n\n漢 end\n\nTwo\n\nSecond\npage, 5 m²."
     assert [chapter.title for chapter in read_chapters(path, "2")] == ["Two"]
+
+
+def test_the_package_file_names_chapters_and_leaves_pages_out(tmp_path):
+    items = "".join(f'<item id="{name}" href="{name}.html"/>' for name in ("story", "answers", "guide"))
+    files = {
+        "META-INF/container.xml": '<container><rootfile full-path="book.opf"/></container>',
+        "book.opf": f'<package>{items}<item id="ncx" href="toc.ncx"/><reference type="toc" href="guide.html"/>'
+        '<itemref idref="guide"/><itemref idref="story"/><itemref idref="answers" linear="no"/></package>',
+        "toc.ncx": '<ncx><navPoint><navLabel><text>Fog</text></navLabel><content src="story.html#a"/></navPoint></ncx>',
+        "Story.html": "<p>The ferry left.</p>",
+        "answers.html": "<p>Unread</p>",
+        "guide.html": "<p>Unread</p>",
+    }
+    with zipfile.ZipFile(tmp_path / "book.epub", "w") as archive:
+        for name, text in files.items():
+            archive.writestr(name, text)
+    (chapter,) = read_chapters(tmp_path / "book.epub")
+    assert (chapter.title, chapter.text) == ("Fog", "The ferry left.")
 
 
 def test_chapters_within_one_file_and_text_that_only_looks_unread(tmp_path):

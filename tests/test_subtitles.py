@@ -125,6 +125,15 @@ def test_cues_that_are_one_sentence_are_joined():
     assert len(whole_sentences(read(*["no stops here"] * 6, "or here?"))) == 7
 
 
+@pytest.mark.parametrize(
+    ("start", "end", "count"),
+    [(2.5, 4, 1), (2.7, 4, 2), (1.97, 4, 1), (1.5, 4, 2), (2, 12.9, 1), (2, 13.1, 2)],
+    ids=["near", "after a gap", "touching", "overlapping", "short enough", "too long"],
+)
+def test_only_cues_that_are_close_in_time_are_joined(start, end, count):
+    assert len(whole_sentences([Cue(1, 2, "And then"), Cue(start, end, "we left.")])) == count
+
+
 def test_subtitles_given_as_a_text_are_read_without_their_times():
     assert spoken_text(srt((1, 2, "One."), (3, 4, "Two."))) == "One.\nTwo."
     assert spoken_text("1\nA --> B") == "1\nA --> B"
