@@ -10,18 +10,33 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..kernels.cuda.operators import NAMESPACE
 
+aten = torch.ops.aten
+
 # PyTorch's operators that make no temporary on CUDA, for a step's small tensors. The mock card's tests count that.
-IN_PLACE = {"add_", "copy_", "scatter_", "zero_"}
-WITH_OUT_ARGUMENT = {
-    *("add", "sub", "clamp", "eq", "ge", "gt", "lt", "logical_and", "logical_or", "where", "any"),
-    *("cat", "index_select"),
+IN_PLACE = {aten.add_.Tensor, aten.copy_.default, aten.scatter_.src, aten.zero_.default}
+OUT_VARIANTS = {
+    aten.add.Tensor: aten.add.out,
+    aten.any.dim: aten.any.out,
+    aten.cat.default: aten.cat.out,
+    aten.clamp.default: aten.clamp.out,
+    aten.eq.Scalar: aten.eq.Scalar_out,
+    aten.ge.Scalar: aten.ge.Scalar_out,
+    aten.ge.Tensor: aten.ge.Tensor_out,
+    aten.gt.Scalar: aten.gt.Scalar_out,
+    aten.index_select.default: aten.index_select.out,
+    aten.logical_and.default: aten.logical_and.out,
+    aten.logical_or.default: aten.logical_or.out,
+    aten.lt.Tensor: aten.lt.Tensor_out,
+    aten.sub.Tensor: aten.sub.out,
+    aten.where.self: aten.where.self_out,
 }
-ALLOCATING_ONLY = {"empty", "empty_like", "new_empty"}
+ALLOCATING_ONLY = {aten.empty.memory_format, aten.empty_like.default, aten.new_empty.default}
 
 
 class Tape(TorchDispatchMode):
@@ -30,6 +45,11 @@ class Tape(TorchDispatchMode):
         self.obstacle: str | None = None  # the first operator that cannot run without allocating
         self.nbytes = 0  # of the tensors that the step made
         self._calls: list[Callable[[], Any]] = []
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """torch would otherwise import its compiler for this mode, which takes seconds."""
+        return False
 
     def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -43,16 +63,15 @@ class Tape(TorchDispatchMode):
             call()
 
     def _record(self, operator: Any, args: Any, kwargs: dict[str, Any], result: Any) -> None:
-        name = operator.overloadpacket.__name__
-        if operator.namespace == NAMESPACE or name in IN_PLACE:
+        if operator.namespace == NAMESPACE or operator in IN_PLACE:
             self._calls.append(partial(operator, *args, **kwargs))
-        elif name in WITH_OUT_ARGUMENT:
-            self._calls.append(partial(operator.overloadpacket, *args, **kwargs, out=result))
+        elif operator in OUT_VARIANTS:
+            self._calls.append(partial(OUT_VARIANTS[operator], *args, **kwargs, out=result))
             self.nbytes += result.nbytes
-        elif name in ALLOCATING_ONLY:
+        elif operator in ALLOCATING_ONLY:
             self.nbytes += result.nbytes
         elif operator._schema.is_mutable or not _is_view(result, args):
-            self.obstacle = name
+            self.obstacle = str(operator)
             self.nbytes = 0
             self._calls.clear()
 

@@ -45,7 +45,7 @@ def call(comfyui, scratch, function, *arguments, card=None, comfy=False, dynamic
         pytest.skip("building the mock card needs g++ and nm")
     result = scratch / "mock-card-result.json"
     order = {
-        "file": inspect.getfile(function),
+        "file": inspect.getfile(inspect.unwrap(function)),
         "function": function.__name__,
         "arguments": arguments,
         "result": result,
