@@ -145,7 +145,9 @@ def test_a_pinyin_syllable_takes_as_long_as_a_character():
         "ni3 hao3，世界。",
         "Say /həloʊ/ ... 2 * 3 * 4.",
         "- 5 is C# well-known",
-        "A IRMÃ e a MAÇÃ, Â ÂM, CAFÉ… «OLÉ»",
+        "A IRMÃ e a MAÇÃ…",
+        "Â ÂM Ăn Đi",
+        "CAFÉ… «OLÉ»",
         "Ｒ＆Ｄ，ｶﾀｶﾅ &amp;c ‘so",
     ],
 )

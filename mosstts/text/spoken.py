@@ -31,6 +31,7 @@ FTFY_OPTIONS = {
     # These two guess at damage within a line, and take Portuguese such as "IRMÃ e" for it.
     "restore_byte_a0": False,
     "decode_inconsistent_utf8": False,
+    "explain": True,  # without it, ftfy 6.3 ignores those two
 }
 # ftfy takes these two line breaks for damage, and would join the words around them. It leaves a form feed alone.
 RARE_LINE_BREAKS = str.maketrans("\v\x85", "\f\f")
