@@ -167,6 +167,13 @@ def test_disk_space_is_checked_first(hub, store, monkeypatch):
     assert not hub.fetched() & SHARDS
 
 
+def test_what_has_arrived_needs_no_more_disk_space(store, monkeypatch):
+    leave_partial(store, (SOURCE / SHARD).read_bytes()[:CUT_BYTES])
+    just_enough = sum((SOURCE / name).stat().st_size for name in NEEDED - {INDEX}) - CUT_BYTES
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: types.SimpleNamespace(free=just_enough))
+    assert_whole(fetch(store))
+
+
 def test_a_folder_that_cannot_be_made_is_named(store):
     store.downloads.write_text("a file in the folder's place")
     with pytest.raises(DownloadError, match="the folder cannot be written"):
@@ -308,6 +315,33 @@ def test_cancel_does_not_wait_for_a_stalled_connection(hub, store):
     assert len(ranges(hub)) == 1
 
 
+def test_a_cancelled_download_no_longer_touches_the_folder(hub, store):
+    """The next download may own the files by the time that a stalled request is answered."""
+    leave_partial(store, bytes((SOURCE / SHARD).stat().st_size + 1))  # a running download would delete this
+    reached = threading.Event()
+    released = threading.Event()
+
+    def hold_the_last_metadata(method, path):
+        if path.endswith(max(SHARDS)):
+            reached.set()
+            released.wait(60)
+
+    def cancel(_):
+        if reached.is_set():
+            raise Cancel
+
+    hub.interfere = hold_the_last_metadata
+    earlier_threads = set(threading.enumerate())
+    with pytest.raises(Cancel):
+        store.fetch(REPOSITORY, cancel)
+    before = contents(store.downloads / REPOSITORY.folder_name)
+    released.set()
+    for thread in set(threading.enumerate()) - earlier_threads:
+        if thread.name == "mosstts download":
+            thread.join(30)
+    assert contents(store.downloads / REPOSITORY.folder_name) == before
+
+
 # Quick errors
 
 
@@ -366,6 +400,15 @@ def test_an_untrusted_certificate_is_refused(tls_hub, store, tmp_path):
     with pytest.raises(DownloadError, match=r"(?i)cannot be reached.*certificate"):
         fetch(store)
     assert tls_hub.requests == []
+
+
+def test_an_error_quotes_no_password_or_signature(store, monkeypatch):
+    def fail():
+        raise ConnectionError("no route from http://me:s3cret@proxy:3128 to /file?Signature=s3cret today")
+
+    monkeypatch.setattr("huggingface_hub.get_session", fail)
+    with pytest.raises(DownloadError, match="no route from http://proxy:3128 to /file today"):
+        fetch(store)
 
 
 def test_the_token_goes_to_the_hub_alone(hub, store, monkeypatch):

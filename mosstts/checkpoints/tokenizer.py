@@ -40,7 +40,7 @@ def _without_control_tokens(config: Config) -> Any:
     """Build the library's tokenizer with no added tokens. Some control tokens are not marked special, so all go."""
     import tokenizers
 
-    plain = {**config.values, "added_tokens": [], "padding": None, "truncation": None}
+    plain: dict[str, Any] = {**config.values, "added_tokens": [], "padding": None, "truncation": None}
     try:
         tokenizer: Any = tokenizers.Tokenizer.from_str(json.dumps(plain))
         if hasattr(tokenizer, "compile"):  # since tokenizers 1.0 only the compiled form encodes
