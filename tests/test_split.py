@@ -98,6 +98,7 @@ def test_a_missing_library_is_named(monkeypatch):
         ["See p. 12 for boat No. 7 of Hale & Co. in the north. ", "It is on Example.Com now."],
         ["“It was late. ", "We left,” he said. ", "(It was dark. ", "Very dark.) ", "*Wait…* ", "'Go.' ", "Fine."],
         ["„Komm her.“ ", "Sie kam, z. B. mit der Fähre bzw. Bahn. ", "»Gut.« ", "Ja."],
+        ["Leave that to me. ", "He is ill. ", "No. ", "Thank you."],
         ["« Viens ici. » ", "Elle est venue."],
         ["А. С. Пушкин жил в г. Москве. ", "Он писал."],
         ["他说：“走吧。", "天黑了。”", "我们就走了。"],

@@ -37,6 +37,8 @@ ENCLOSING_MARKS = '"“”„‟‘‚«»‹›()[]{}（）【】《》〈〉�
 FOR_SENTENCEX = str.maketrans(dict.fromkeys(ENCLOSING_MARKS, " ") | {"…": "!"})
 # A single quote, unlike an apostrophe, has no letter on one side. Rust's strings cannot hold a lone surrogate.
 ALSO_HIDDEN = re.compile(r"(?<!\w)['’]|['’](?!\w)|[\ud800-\udfff]")
+# sentencex takes these everyday words for abbreviations. Before a capital letter, their full stop ends a sentence.
+FALSE_ABBREVIATION = re.compile(r"(?<![\w.])(a|ill|may|me|miss|[Nn]o)\.(?=\s+[A-Z])")
 # sentencex takes quadratic time on text without spaces, so it reads windows, with some context on either side.
 WINDOW_CHARACTERS = 1000
 CONTEXT_CHARACTERS = 100
@@ -149,6 +151,7 @@ def _possible_stops(text: str) -> Iterator[int]:
     sentencex = require_package("sentencex", "sentencex", "Splitting sentences")
     language = _language_of(text)
     plain = ALSO_HIDDEN.sub(" ", text).translate(FOR_SENTENCEX)
+    plain = FALSE_ABBREVIATION.sub(r"\1!", plain)
     for start in range(0, len(plain), WINDOW_CHARACTERS):
         end = start + WINDOW_CHARACTERS
         index = max(0, start - CONTEXT_CHARACTERS)
