@@ -9,7 +9,7 @@ from support.documents import srt
 from support.speech import Meddled
 
 import mosstts
-from mosstts import GenerationError, InputError, Request, Sampling
+from mosstts import GenerationError, InputError, Progress, Request, Sampling
 from mosstts.documents.chapter import Chapter
 from mosstts.engine import adapting, catalog
 from mosstts.rendering.book import render_book
@@ -110,6 +110,22 @@ def test_a_bad_request_is_refused_before_the_model_is_touched(job, tmp_path):
     with pytest.raises(InputError) as refusal:
         render(NotDownloaded(catalog.NANO), replace(request, seed=-1), resume=tmp_path)
     assert refusal.value.field == "seed"
+
+
+def test_too_few_steps_for_a_frame_are_refused_before_the_model_is_touched(tmp_path):
+    engine = NotDownloaded(catalog.TTS)
+    engine.extra_steps = 32
+    with pytest.raises(InputError, match=r"max_new_tokens is 32, .* needs 33"):
+        mosstts.render(engine, Request(TEXT, max_new_tokens=32), resume=tmp_path)
+
+
+def test_the_download_that_a_resume_key_needs_is_the_renders_own_progress(tmp_path):
+    engine = NotDownloaded(catalog.TTS)
+    engine.open = lambda on_progress: on_progress(Progress("downloading", 1, 2))
+    reports = []
+    with pytest.raises(ConnectionError):
+        mosstts.render(engine, Request(TEXT), resume=tmp_path, on_progress=reports.append)
+    assert reports == [Progress("downloading", 1, 2)]
 
 
 def test_a_bad_resume_setting_is_refused_before_the_model_is_touched(tmp_path, monkeypatch):

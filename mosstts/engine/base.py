@@ -40,6 +40,10 @@ class Engine(ABC):
     def fingerprint(self) -> str:
         """Everything about the engine that shapes a take. It is part of every resume key."""
 
+    def open(self, on_progress: OnProgress) -> "Engine":
+        """Downloads the model now, if the engine had put that off. Returns the engine that does the work."""
+        return self
+
     @abstractmethod
     def takes(self, requests: Sequence[Request], on_progress: OnProgress) -> Iterator[tuple[int, Take]]:
         """Yields the index and the take of each request as soon as it is done, in any order.

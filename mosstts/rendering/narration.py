@@ -12,7 +12,7 @@ from ..core.errors import GenerationError, InputError
 from ..core.messages import Field, Message
 from ..core.types import DEFAULT_REQUEST, LOUDNESS_RANGE, Audio, Request, Voice, from_request_frames
 from ..engine.base import Engine
-from ..engine.validation import TEXT_INPUTS
+from ..engine.validation import TEXT_INPUTS, require_first_frame
 from ..text.spoken import Pronunciations
 from .admission import admit_for_segments, speaks_by_turns
 from .options import Options, WriteAudio
@@ -42,6 +42,7 @@ class Narration:
         self._options = options
         self._pronunciations = Pronunciations(options.pronunciations)
         self.request, warnings = admit_for_segments(request, engine.info, self._pronunciations)
+        require_first_frame(request, engine.info, engine.extra_steps)
         self._by_turns = speaks_by_turns(request, engine.info)
         self._lufs = self._target_lufs()
 

@@ -1,4 +1,4 @@
-"""From the shared flags to an engine, voices and options."""
+"""Opens what the shared flags name: the engine, the listener, the voices and the options of a render."""
 
 from argparse import Namespace
 from dataclasses import fields, replace
@@ -21,7 +21,8 @@ from ...voices.library import SUFFIX, VoiceLibrary, read_voice
 from .field_names import as_flag
 from .status import StatusLine
 
-LOADING_FLAGS = ("variant", "codec", "precision", "kv_cache", "attention", "device", "cuda_graphs")
+LOCAL_FLAGS = ("codec", "precision", "kv_cache", "attention", "device", "cuda_graphs")  # of no use with a server
+LOADING_FLAGS = ("variant", *LOCAL_FLAGS)
 
 
 def open_model(name: str, flags: Namespace, status: StatusLine, defer_download: bool = False) -> Engine:
@@ -30,14 +31,20 @@ def open_model(name: str, flags: Namespace, status: StatusLine, defer_download: 
 
 
 def open_engine(flags: Namespace, status: StatusLine, default: catalog.ModelInfo | None = None) -> Engine:
-    if not flags.server:
-        default = default or default_model(flags.device)
-        return open_model(flags.model or default.name, flags, status, defer_download=True)
+    """The engine that the flags choose. Its model is downloaded only once a request has passed its checks."""
+    if flags.server:
+        return _connect(flags, status)
+    default = default or default_model(flags.device)
+    return open_model(flags.model or default.name, flags, status, defer_download=True)
+
+
+def _connect(flags: Namespace, status: StatusLine) -> Engine:
     from ...models.remote.engine import connect
 
-    if not (model := flags.variant or flags.model):
+    model = flags.variant or flags.model
+    if not model:
         raise InputError("--server needs --model, to say which model the server runs.")
-    for name in LOADING_FLAGS[1:]:
+    for name in LOCAL_FLAGS:
         if getattr(flags, name) not in (None, "auto"):
             status.warn(f"{as_flag(name)} was ignored: the server decides that.")
     urls = ",".join(flags.server)
@@ -115,5 +122,5 @@ def with_settings(request: Request, flags: Namespace, engine: Engine) -> Request
 
 
 def _memory(flags: Namespace) -> Memory:
-    """One for the run, so that the model and the listener can make room for each other."""
+    """The run's one `Memory`, kept with its flags, so that the model and the listener can make room for each other."""
     return vars(flags).setdefault("memory", Memory())

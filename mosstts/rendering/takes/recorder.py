@@ -65,8 +65,10 @@ class TakeRecorder:
     def _open_store(self) -> ResumeStore | None:
         if self._options.resume is None:
             return None
-        # The capacity is read first, so that a bad setting is refused before the fingerprint downloads the model.
+        # The capacity is read first, so that a bad setting is refused before the model is downloaded.
         capacity_bytes = read_capacity_bytes()
+        # The fingerprint needs the model's files. Opening the engine here shows their download as this render's.
+        self._engine.open(self.stats.stopwatch)
         listener = self._options.listener
         listener_fingerprint = listener.fingerprint if listener else ""
         return ResumeStore(self._options.resume, f"{self._engine.fingerprint} {listener_fingerprint}", capacity_bytes)
