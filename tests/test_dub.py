@@ -97,3 +97,10 @@ def test_the_report_says_whose_voice_each_speaker_got(tmp_path, voices, fallback
     assert result.summary.splitlines()[0] == (
         f"Speakers: Anna (library), Bob (cast), ZED ({fallback}), cues without a name ({fallback})"
     )
+
+
+def test_cues_that_overlap_in_the_file_sound_together_at_their_own_speed():
+    engine = Buzzer(catalog.DEMO, seconds=lambda request: 2.4)
+    result = dub(engine, (0, 2, SIX), (1, 4, f"BOB: {SIX}"), (9, 12, SIX))
+    assert [cue.end - cue.start for cue in result.cues] == pytest.approx([2.4] * 3, abs=0.01)
+    assert result.warnings == ()

@@ -238,3 +238,11 @@ def test_what_is_too_long_is_refused_before_any_take(demo, monkeypatch):
     with pytest.raises(InputError, match="writes as it goes"):
         mosstts.render(engine, Request("Hello [pause 600s]"))
     assert engine.requests == []
+
+
+@pytest.mark.parametrize(("seconds", "is_stuck"), [(3.8, False), (4.2, True)])
+def test_a_silence_of_over_4_seconds_inside_a_take_is_a_fault(seconds, is_stuck):
+    engine = Meddled(
+        buzzer(), lambda request, take, _: with_samples(take, take.audio.samples, silence(seconds), take.audio.samples)
+    )
+    assert ("got stuck on silence" in mosstts.render(engine, Request("One two three.")).report) == is_stuck

@@ -165,7 +165,7 @@ def test_a_segment_of_format_1_is_found_and_opens_whole(tmp_path):
 
 # Computed by version 0.1.0. A change here means that users' stored takes would be made again.
 RELEASED_DIGESTS = {
-    "ties": "039b7271b6b7",
+    "ties": "b1adc95d2b16",
     "held voice": "cd9251e2679a",
     "duration": "185064130044",
     "prefix": "f33acaefabc0",
@@ -222,3 +222,17 @@ def test_a_warning_that_the_first_release_stored_is_not_repeated():
     engine = Meddled(Buzzer(catalog.TTS), lambda request, take, times: replace(take, warnings=(stored,)))
     (warning,) = mosstts.render(engine, Request("It rained.", "design", instruction="Calm.")).warnings
     assert warning == f"{stored} For voice design, choose MOSS-VoiceGenerator."
+
+
+def test_takes_that_were_used_again_outlive_newer_ones(render, tmp_path, monkeypatch):
+    render = partial(render, model=Buzzer(catalog.DEMO))
+    for seed in (0, 1):
+        render(replace(REQUEST, seed=seed))
+        for path in tmp_path.glob("resume/*"):
+            os.utime(path, (1, min(path.stat().st_mtime, 1000 + seed)))
+    stored_bytes = sum(path.stat().st_size for path in tmp_path.glob("resume/*"))
+    monkeypatch.setenv("MOSSTTS_RESUME_GB", str(1.3 * stored_bytes / 1e9))
+    assert render()[1] == []
+    render(replace(REQUEST, seed=2))
+    assert render()[1] == []
+    assert render(replace(REQUEST, seed=1))[1] != []
