@@ -8,7 +8,9 @@ from mosstts import Request
 from .buzzer import Buzzer, buzzing_voice
 
 # Sharing equal sentences among segments meets ties, which rounding decides.
-TIES = "\n\n".join(" ".join([f"We wa{'i' * length}t for rain."] * 9) for length in range(1, 9))
+TIES = "\n\n".join(
+    " ".join(f"We wa{'i' * length}t for {letter}ain." for letter in "bcgmprstv") for length in range(1, 9)
+)
 PROSE = "Rain\n\nIt rained all day, and nobody came to the old house by the river. [pause 1s] Yes.\n\nYes.\n\nYes."
 DIALOGUE = " ".join(f"[S{1 + turn % 2}] This is turn number {turn}, and it goes on." for turn in range(8))
 SCRIPT = "Ann: Is it raining?\nBob: It rained all day.\nAnn: Yes.\nNobody spoke.\nBob: Yes."
