@@ -34,7 +34,9 @@ Json = dict[str, Any]
 
 def qwen(width: int, mlp: int, layers: int, heads: int) -> Json:
     names = ("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads")
-    return dict(zip(names, (width, mlp, layers, heads), strict=True), num_key_value_heads=8, head_dim=128)
+    sizes = dict(zip(names, (width, mlp, layers, heads), strict=True))
+    layer_types = ["full_attention"] * layers
+    return {**sizes, "num_key_value_heads": 8, "head_dim": 128, "vocab_size": 155648, "layer_types": layer_types}
 
 
 def gpt2(width: int, mlp: int, layers: int, heads: int) -> Json:
@@ -160,3 +162,4 @@ def _keep_speaking(name: str, tensor: Tensor, config: Json) -> None:
         tensor[0, 0], tensor[1, 0] = 50, -50
     elif name == "lm_heads.0.weight":
         tensor[config["audio_assistant_gen_slot_token_id"], 0] = 100
+        tensor[config["audio_start_token_id"], 0] = 50  # the official code must choose to open the audio

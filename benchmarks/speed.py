@@ -1,6 +1,7 @@
-"""Speed and memory of one whole take, side by side in one run. Prints a Markdown table.
+"""The speed and memory of one whole take, beside the peers in one run. Prints a Markdown table.
 
 python benchmarks/speed.py                    VoiceGenerator at full size, with random weights
+python benchmarks/speed.py --llama BIN_DIR --earlier CHECKOUT
 python benchmarks/speed.py --model local-v1.5 --folder DIR --codec DIR --official-python PYTHON
 """
 
@@ -10,65 +11,137 @@ import platform
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import llama_peer
 import measure
 import random_weights
 import torch
 
 from mosstts.cli.diagnostics.comparison import run_checkpoint_code, run_watched
 from mosstts.engine import catalog
+from mosstts.kernels.linear import Linear
 from mosstts.runtime.device import find_device
 
-HEADINGS = "Run | Load, s | Steps/s | Limit | Prompt + steps + decoding, s | Real time | Speed-up | Peak, GB"
+HEADINGS = "Run | First take, s | Steps/s | Limit | Prompt + steps + decoding, s | Real time | Speed-up | Peak, GB"
+LLAMA_TYPES = {"bfloat16": "BF16", "int8": "Q8_0", "int4": "Q4_0"}
+
+Order = dict[str, Any]  # what `measure.py` is told
+Result = dict[str, float]
+
+
+@dataclass
+class Row:
+    name: str
+    run: Callable[[], Result]
+    limit: float | None = None  # the steps a second at which the memory could deliver the weights
+    best: Result | None = None
+
+    def measure_again(self) -> None:
+        result = self.run()
+        if self.best is None or result["total"] < self.best["total"]:
+            self.best = result
 
 
 def main() -> None:
     options = _parser().parse_args()
     device = find_device(options.device)
-    folder, codec = options.folder, options.codec
+    bandwidth = read_bandwidth(device)
+    rows = plan_rows(options, device, bandwidth)
+    # Each round runs every row once, so that a slow spell of the machine does not fall on one peer alone.
+    for _ in range(options.rounds):
+        for row in rows:
+            row.measure_again()
+            print(row.name, row.best, file=sys.stderr, flush=True)
+
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else platform.machine()
+    processor = f"{torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads"
+    print(f"{options.model} on {name}, {processor}, torch {torch.__version__}, reading {bandwidth / 1e9:.0f} GB/s\n")
+    print(f"| {HEADINGS} |\n{'|---' * 8}|")
+    baseline = rows[0].best if options.official_python else None
+    for row in rows:
+        print(f"| {' | '.join(cells(row, baseline))} |")
+
+
+def plan_rows(options: argparse.Namespace, device: torch.device, bandwidth: float) -> list[Row]:
+    """The official code first, then each precision with its peers beside it."""
+    folder = options.folder
+    codec = options.codec
     if folder is None:
         folder, codec = map(str, random_weights.folders(options.model, options.scratch))
-    order = {"model": folder, "codec": codec, "variant": options.model, "device": str(device), "batch": 1}
-    order |= {name: getattr(options, name) for name in ("steps", "repeats", "clone")}
-    bandwidth = read_bandwidth(device)
-    name = torch.cuda.get_device_name(device) if device.type == "cuda" else platform.machine()
-    print(
-        f"{options.model} on {name}, {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads, "
-        f"torch {torch.__version__}, reading {bandwidth / 1e9:.0f} GB/s\n\n| {HEADINGS} |\n{'|---' * 8}|"
-    )
-    baseline = None
+    common = {"model": folder, "codec": codec, "variant": options.model, "device": str(device)}
+    common |= {name: getattr(options, name) for name in ("steps", "repeats", "clone")}
+
+    rows = []
     for dtype in options.official_dtypes if options.official_python else ():
-        result = official(order, options.official_python, dtype)
-        baseline = baseline or result["audio"] / result["total"]
-        _print_row(f"official, {dtype}", result, baseline, bandwidth)
-    runs = [(precision, 1) for precision in options.precisions] + [(p, 8) for p in options.batched]
-    for precision, batch in runs:
-        result = ours({**order, "precision": precision, "batch": batch})
-        _print_row(precision if batch == 1 else f"{precision}, {batch} takes", result, baseline, bandwidth * batch)
+        rows.append(Row(f"official, {dtype}", partial(official, common, options.official_python, dtype)))
+    for batch, precisions in ((1, options.precisions), (options.batch, options.batched)):
+        for precision in precisions:
+            order = {**common, "precision": precision, "batch": batch}
+            name = precision if batch == 1 else f"{precision}, {batch} takes"
+            rows.append(Row(name, partial(ours, order), batch * bandwidth / bytes_of_a_step(order)))
+            if options.earlier:
+                rows.append(Row(f"earlier release, {name}", partial(ours, {**order, "checkout": options.earlier})))
+            if options.llama and precision in LLAMA_TYPES:
+                rows.append(Row(f"llama.cpp, {name}", partial(llama, order, options.llama, options.scratch)))
+    return rows
 
 
-def ours(order: dict[str, Any]) -> dict[str, float]:
+def ours(order: Order) -> Result:
     with tempfile.TemporaryDirectory() as scratch:
         answer = Path(scratch, "answer")
         peak = run_watched([sys.executable, measure.__file__, json.dumps(order), str(answer)])
         return {**json.loads(answer.read_text()), "peak": peak}
 
 
-def official(order: dict[str, Any], python: str, dtype: str) -> dict[str, float]:
-    engine = measure.open_engine(order, "int4")  # only for its prompt: no weights load
+def official(order: Order, python: str, dtype: str) -> Result:
+    engine = measure.open_engine(order, "int4")  # only for its prompt, so no weights load
+    family = engine.family
     request, _ = engine.prepare(measure.request(engine, {**order, "clone": False}))
-    job, family = engine.family.job(request, engine.encode), engine.family
+    job = family.job(request, engine.encode)
     codes = torch.randint(family.codebook_size, (job.max_steps - family.extra_steps, family.codebooks))
     answer = run_checkpoint_code(engine, python, job, codes, dtype, order["repeats"], chunk_duration=8)
     generating, total = min(answer["runs"], key=lambda run: run[1])
-    times = {"generating": generating, "decoding": total - generating, "total": total}
-    return {**answer, **times, "steps": job.max_steps, "audio": answer["audio"].shape[-1] / engine.sample_rate}
+    return {
+        "first_take": answer["load"],
+        "generating": generating,
+        "decoding": total - generating,
+        "total": total,
+        "steps": job.max_steps,
+        "audio": answer["audio"].shape[-1] / engine.sample_rate,
+        "peak": answer["peak"],
+        "gpu_peak": answer["gpu_peak"],
+    }
+
+
+def llama(order: Order, programs: Path, scratch: Path) -> Result:
+    """llama.cpp runs a backbone of the same shape, without sampling or a codec."""
+    path = llama_peer.model_file(programs, scratch, LLAMA_TYPES[order["precision"]])
+    reading, generating = llama_peer.measure(programs, path, order["batch"], order["steps"], torch.get_num_threads())
+    return {"reading": reading, "generating": generating, "total": generating, "steps": order["batch"] * order["steps"]}
+
+
+def bytes_of_a_step(order: Order) -> int:
+    """The weights that a step multiplies by, counted again each time that a depth model reads them."""
+    engine = measure.open_engine(order, order["precision"])
+    network = engine.main_module.meta_module()
+    sizes = []
+    for layer in network.modules():
+        if isinstance(layer, Linear):
+            layer.register_forward_pre_hook(lambda used, _: sizes.append(sum(t.nbytes for t in used.buffers())))
+    with torch.inference_mode():
+        network.step(network.idle_state(1, 16, 1 + engine.family.codebooks), 16)
+    return sum(sizes)
 
 
 def read_bandwidth(device: torch.device) -> float:
-    numbers, times = torch.ones(250_000_000, device=device), []
+    """Bytes a second, from summing an array that no cache can hold."""
+    numbers = torch.ones(1_000_000_000 if device.type == "cuda" else 250_000_000, device=device)
+    times = []
     for _ in range(15):
         started = time.perf_counter()
         numbers.sum().item()
@@ -79,19 +152,20 @@ def read_bandwidth(device: torch.device) -> float:
     return size / min(times)
 
 
-def _print_row(name: str, result: dict[str, float], baseline: float | None, bandwidth: float) -> None:
-    real_time = result["audio"] / result["total"]
-    cells = (
-        name,
-        f"{result['load']:.0f}",
+def cells(row: Row, baseline: Result | None) -> list[str]:
+    result = row.best
+    assert result is not None
+    speed = [
         f"{result['steps'] / result['generating']:.1f}",
-        f"{bandwidth / result['step_bytes']:.1f}" if "step_bytes" in result else "",
-        " + ".join(f"{result[stage]:.1f}" for stage in ("reading", "generating", "decoding") if stage in result),
-        f"{real_time:.2f}×",
-        f"{real_time / baseline:.1f}×" if baseline else "",
-        f"{(result['gpu_peak'] or result['peak']) / 1e9:.1f}",
-    )
-    print(f"| {' | '.join(cells)} |", flush=True)
+        f"{row.limit:.1f}" if row.limit else "",
+        " + ".join(f"{result[stage]:.2f}" for stage in ("reading", "generating", "decoding") if stage in result),
+    ]
+    if "audio" not in result:
+        return [row.name, "", *speed, "", "", ""]
+    real_time = result["audio"] / result["total"]
+    speed_up = f"{real_time * baseline['total'] / baseline['audio']:.1f}×" if baseline else ""
+    peak = (result["gpu_peak"] or result["peak"]) / 1e9
+    return [row.name, f"{result['first_take']:.0f}", *speed, f"{real_time:.2f}×", speed_up, f"{peak:.1f}"]
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -101,11 +175,15 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--codec", help="the codec's folder")
     parser.add_argument("--official-python", help="also RUN THE FOLDERS' OWN CODE, in this Python")
     parser.add_argument("--official-dtypes", nargs="+", default=["float32"], help="the first is the baseline")
+    parser.add_argument("--llama", type=Path, help="a folder with llama.cpp's programs, for VoiceGenerator on a CPU")
+    parser.add_argument("--earlier", help="a checkout of an earlier release, to measure beside this one")
     parser.add_argument("--precisions", nargs="*", default=["float32", "bfloat16", "int8", "int4"])
-    parser.add_argument("--batched", nargs="*", default=["int8"], help="precisions for eight takes at once")
+    parser.add_argument("--batched", nargs="*", default=["int8"], help="precisions for several takes at once")
+    parser.add_argument("--batch", type=int, default=8, help="how many takes that is")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--steps", type=int, default=76)
-    parser.add_argument("--repeats", type=int, default=2, help="the fastest counts")
+    parser.add_argument("--rounds", type=int, default=1, help="how often to go through all rows; the fastest counts")
+    parser.add_argument("--repeats", type=int, default=2, help="takes in each row's process; the fastest counts")
     parser.add_argument("--clone", action="store_true", help="with a reference of 10 s")
     parser.add_argument("--scratch", type=Path, default=Path.home() / ".cache/mosstts/benchmark")
     return parser
