@@ -207,12 +207,15 @@ def paint(patcher):
 
 
 def speak_between_images(label):
+    from comfy import model_management
+
     set_machine(free_ram_gib=16)
     painter = image_model(gib=8)
     seen = {"image before": paint(painter)}
     engine = open_engine(label)
     seen["runs"] = [generate(engine, request(seed=seed)) for seed in range(2)]
     seen["precision"] = engine.main_module.placement.storage
+    seen["known to ComfyUI"] = sum(patcher.loaded_size() for patcher in model_management.loaded_models())
     seen["image meanwhile"] = painter.loaded_size()
     seen["image after"] = paint(painter)
     seen["ours after"] = engine.main_module.resident_bytes + engine.scheduler.kept_bytes
@@ -229,9 +232,11 @@ def test_on_12_gb_an_image_model_makes_way_and_gets_the_card_back(on_card, real_
     assert seen["image meanwhile"] < 2 * GIB
     assert seen["runs"][0]["loaded"] == [ENCODER, LOCAL, DECODER]
     assert_moved_no_weights(seen["runs"][1])
+    assert [run["captures"] for run in seen["runs"]] == [1, 0]
+    unknown_bytes = seen["runs"][1]["used_bytes"] - seen["known to ComfyUI"]
+    assert abs(unknown_bytes) < 32 * MIB, "ComfyUI does not count the KV cache that is kept"
     assert_left_the_reserve(card, *seen["runs"])
-    if not dynamic_vram:
-        assert (seen["image after"], seen["ours after"]) == (8 * GIB, 0)
+    assert (seen["image after"], seen["ours after"]) == (8 * GIB, 0)
 
 
 def make_two_sounds():

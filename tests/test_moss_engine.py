@@ -14,7 +14,7 @@ from mosstts import Audio, GenerationError, Request, Voice
 from mosstts.core.types import ignore_progress
 from mosstts.models.moss.codec.network import Decoder
 from mosstts.models.moss.references import DraftJob
-from mosstts.runtime.device import computing
+from mosstts.runtime.computing import computing
 
 TEXTS = ["Yes.", "One two three four five.", "Red green blue.", "Thank you."]
 REQUESTS = [Request(text) for text in TEXTS]

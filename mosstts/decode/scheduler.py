@@ -11,7 +11,7 @@ from torch import Tensor
 from ..core.messages import Message
 from ..core.types import OnProgress, Progress
 from ..kernels.selection import rebuilds_matrices
-from ..runtime.device import is_out_of_memory
+from ..runtime.computing import is_out_of_memory
 from ..runtime.graphs import Capture, GraphRunner
 from .batch import Batch, cache_bytes
 from .job import Generated, Job

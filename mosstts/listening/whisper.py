@@ -21,7 +21,8 @@ from ..core.messages import Message
 from ..core.types import Audio, Heard, OnProgress, Progress, ignore_progress
 from ..kernels.placement import Placement
 from ..layers.weights import Weights
-from ..runtime.device import computes_bfloat16, computing, find_device
+from ..runtime.computing import computing
+from ..runtime.device import computes_bfloat16, find_device
 from ..runtime.lazy_module import LazyModule
 from ..runtime.memory import Memory
 from ..text.languages import NAMES

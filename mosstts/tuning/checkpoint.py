@@ -20,7 +20,7 @@ from ..engine.validation import require_range
 from ..kernels.quantized import Int4
 from ..layers.weights import Weights
 from ..models.moss.engine import MossEngine
-from ..runtime.device import computing
+from ..runtime.computing import computing
 from . import staging
 from .blocks import calibrate
 from .takes import backbone_inputs

@@ -10,7 +10,7 @@ from ..core.types import Audio, OnProgress, Request, Task, Voice
 from ..decode.job import Generated, Job
 from ..engine.catalog import Ability, ModelInfo
 from ..models.moss.engine import MossEngine
-from ..runtime.device import computing
+from ..runtime.computing import computing
 
 MAX_TAKE_STEPS = 240
 WORDS_IN_A_SENTENCE = 6  # for a model that knows only a few words, such as Demo

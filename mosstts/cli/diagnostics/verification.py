@@ -16,7 +16,7 @@ from ...engine.base import Engine
 from ...engine.catalog import Ability
 from ...listening.matching import char_error_rate
 from ...models.moss.engine import MossEngine
-from ...runtime.device import computing
+from ...runtime.computing import computing
 from .comparison import require_code, run_checkpoint_code
 
 SENTENCES = (

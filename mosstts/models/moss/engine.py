@@ -20,7 +20,8 @@ from ...engine.adapting import adapt_request
 from ...engine.validation import require_first_frame
 from ...kernels.placement import Placement
 from ...runtime import plan
-from ...runtime.device import computing, decoder_placement, is_out_of_memory
+from ...runtime.computing import computing, is_out_of_memory
+from ...runtime.device import decoder_placement
 from ...runtime.graphs import cuda_capture
 from ...runtime.lazy_module import LazyModule
 from .. import sizing

@@ -7,7 +7,7 @@ from ...core.types import OnProgress
 from ...decode.job import Generated, Job
 from ...decode.network import Network
 from ...decode.scheduler import Scheduler
-from ...runtime.device import computing
+from ...runtime.computing import computing
 
 
 class JobQueue:

@@ -20,7 +20,7 @@ from ...core.types import FRAMES_PER_SECOND, Audio, OnProgress, Progress, Reques
 from ...engine import validation
 from ...engine.adapting import adapt_request
 from ...kernels.placement import Placement
-from ...runtime.device import computing
+from ...runtime.computing import computing
 from ...runtime.lazy_module import LazyModule
 from ..local_engine import LocalEngine, Setup
 from . import denoise
