@@ -123,6 +123,35 @@ def test_precision_is_chosen_and_the_8b_is_refused_on_6_gb_before_any_request_to
     assert hub.requests == []
 
 
+def describe_pipes():
+    from comfy.cli_args import args
+
+    def pipe_of(label, **inputs):
+        return run_node("MossTTSModelLoader", label, **inputs)["result"][0]
+
+    def replays(**inputs):
+        return pipe_of(catalog.DEMO.label, **inputs).model.scheduler.graphs.replays
+
+    planned = pipe_of(LOCAL)
+    demo = pipe_of(catalog.DEMO.label)
+    seen = {
+        "planned": [planned.sample_rate, str(planned.device), planned.model_id, str(planned.dtype), planned.patcher],
+        "demo": [demo.patcher.part.name, demo.processor.codec.spec.sample_rate, bool(demo.processor.tokenizer)],
+        "replays": [replays(), replays(cuda_graphs="off")],
+    }
+    args.disable_cuda_graphs = True
+    seen["replays"].append(replays())
+    return seen
+
+
+def test_the_pipe_is_right_before_the_download_and_graphs_can_be_turned_off(on_card):
+    assert on_card(describe_pipes, comfy=True) == {
+        "planned": [48000, "cuda:0", catalog.LOCAL_V15.id, "torch.bfloat16", None],
+        "demo": [catalog.DEMO.label, 24000, True],
+        "replays": [True, False, False],
+    }
+
+
 def clone_and_listen(whisper):
     set_machine(free_ram_gib=3)
     engine = open_engine(LOCAL)

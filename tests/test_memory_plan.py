@@ -62,15 +62,22 @@ def test_a_precision_that_was_asked_for_may_take_turns_and_its_decoder_must_fit(
 @pytest.mark.parametrize(
     ("room", "batch", "can_park", "expected"),
     [
-        (195, 32, True, CachePlan(45, 40, keeps_companions=True)),
-        (175, 2, True, CachePlan(25, 20, keeps_companions=True)),
-        (175, 32, True, CachePlan(75, 70, keeps_companions=False)),
-        (175, 32, False, CachePlan(25, 20, keeps_companions=True)),  # rather than read the decoder again
-        (155, 1, False, CachePlan(55, 10, keeps_companions=False)),
+        (195, 32, True, CachePlan(45, 40, 0, keeps_companions=True)),
+        (175, 2, True, CachePlan(25, 20, 0, keeps_companions=True)),
+        (175, 32, True, CachePlan(75, 70, 0, keeps_companions=False)),
+        (175, 32, False, CachePlan(25, 20, 0, keeps_companions=True)),  # rather than read the decoder again
+        (155, 1, False, CachePlan(55, 10, 0, keeps_companions=False)),
     ],
 )
 def test_the_decoder_makes_way_only_for_a_useful_batch(room, batch, can_park, expected):
     assert plan.plan_cache(WORKING_BYTES + room, 100, 50, take=10, batch=batch, can_park=can_park) == expected
+
+
+def test_cuda_graphs_take_their_share_of_the_room():
+    graphs = plan.GRAPH_BYTES_PER_TAKE
+    capacity = WORKING_BYTES + 20 * graphs
+    budget = plan.plan_cache(capacity, 0, 0, take=3 * graphs, batch=32, can_park=True, has_graphs=True)
+    assert (budget.cache, budget.graphs) == (15 * graphs, 5 * graphs)
 
 
 def test_a_folder_is_planned_by_its_own_sizes_and_not_the_catalogues():

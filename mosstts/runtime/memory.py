@@ -59,7 +59,7 @@ class Memory:
     def _staying_beside(self, module: LazyModule, working_bytes: int) -> list[LazyModule]:
         device = module.placement.device
         module_bytes = module.size + module.kept_bytes
-        room = room_for_others(self.capacity(device), module_bytes, working_bytes, has_graphs=device.type == "cuda")
+        room = room_for_others(self.capacity(device), module_bytes, working_bytes, is_cuda=device.type == "cuda")
         others = [other for other in self.residents if other is not module and other.resident]
         staying = []
         for other in others:

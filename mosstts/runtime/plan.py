@@ -16,7 +16,8 @@ from dataclasses import dataclass
 from ..kernels.placement import Placement
 
 WORKING_BYTES = 512 << 20  # the activations of whichever module is running
-GRAPH_BYTES = 128 << 20  # the part of them that CUDA graphs keep between takes
+GRAPH_BYTES_PER_TAKE = 16 << 20  # what CUDA graphs keep for each row of a batch; Local 1.7B needs the most
+CUDA_DRIFT_BYTES = 128 << 20  # how much a card's free memory may shrink during a run, as libraries start up
 TAKE_POSITIONS = 1024  # the KV cache of a usual take: a reference of 20 s, the text and 30 s of audio
 USEFUL_BATCH = 4  # with fewer takes at once, a long text leaves most of a card idle
 MAX_CUDA_BATCH = 32
@@ -48,8 +49,9 @@ class Footprint:
 class CachePlan:
     """How a run shares the device between its KV cache and the modules that are used after each take."""
 
-    room: int  # the bytes that the cache may have
-    wanted: int  # the part of them that this run can use
+    room: int  # the bytes that the cache and the graphs may have
+    cache: int  # how many of them this run's KV cache will take
+    graphs: int  # and its CUDA graphs
     keeps_companions: bool  # if not, they leave the device while the model runs
 
 
@@ -69,26 +71,28 @@ def choose(footprints: Sequence[Footprint], capacity: int) -> Footprint | None:
     return None
 
 
-def plan_cache(capacity: int, model: int, companions: int, take: int, batch: int, can_park: bool) -> CachePlan:
+def plan_cache(
+    capacity: int, model: int, companions: int, take: int, batch: int, can_park: bool, has_graphs: bool = False
+) -> CachePlan:
     """Give a run its KV cache. It would like to make `batch` takes at once, each with a cache of `take` bytes.
 
     The companions stay if a useful batch fits beside them. If only a smaller batch fits, they make way for a larger
     one, provided that they can wait in RAM (`can_park`) and need not be read from disk again.
     """
+    graphs = GRAPH_BYTES_PER_TAKE if has_graphs else 0
     room_alone = capacity - model - WORKING_BYTES
     room_beside_companions = room_alone - companions
     smallest_batch = min(batch, USEFUL_BATCH) if can_park else 1
-    keeps_companions = smallest_batch * take <= room_beside_companions
+    keeps_companions = smallest_batch * (take + graphs) <= room_beside_companions
     room = room_beside_companions if keeps_companions else room_alone
-    fitting_batch = max(1, min(batch, room // take))
-    return CachePlan(room, fitting_batch * take, keeps_companions)
+    fitting_batch = max(1, min(batch, room // (take + graphs)))
+    return CachePlan(room, fitting_batch * take, fitting_batch * graphs, keeps_companions)
 
 
-def room_for_others(capacity: int, module: int, working: int, has_graphs: bool) -> int:
-    """The bytes in which other modules may stay while one runs."""
-    # Graphs are measured with the cache that they belong to, but the working memory has already paid for them.
-    allowance = GRAPH_BYTES if has_graphs else 0
-    return capacity - module - working + allowance
+def room_for_others(capacity: int, module: int, working: int, is_cuda: bool) -> int:
+    """The bytes in which other modules may stay while one runs. A small drift of the capacity evicts nothing."""
+    drift = CUDA_DRIFT_BYTES if is_cuda else 0
+    return capacity - module - working + drift
 
 
 def max_batch(placement: Placement) -> int:

@@ -156,12 +156,14 @@ class MossEngine(LocalEngine):
         pending = set(jobs)
         try:
             with computing():
-                cache = self._plan_cache(jobs)
+                budget = self._plan_cache(jobs)
+                if self.scheduler.kept_bytes > budget.room:
+                    self.scheduler.release()
                 for job in jobs:
                     self.scheduler.add(job)
             while pending:
                 with computing():
-                    finished = self._run_round(pending, cache, on_progress)
+                    finished = self._run_round(pending, budget, on_progress)
                 pending.difference_update(job for job, _ in finished)
                 yield finished
         finally:
@@ -176,18 +178,19 @@ class MossEngine(LocalEngine):
             take=max(self._cache_bytes(job) for job in jobs),
             batch=min(len(jobs), self.batch_size),
             can_park=all(module.can_park() for module in companions),
+            has_graphs=self.scheduler.graphs.capture is not None,
         )
 
-    def _run_round(self, pending: set[Job], cache: plan.CachePlan, on_progress: OnProgress) -> Finished:
+    def _run_round(self, pending: set[Job], budget: plan.CachePlan, on_progress: OnProgress) -> Finished:
         scheduler = self.scheduler
-        if scheduler.kept_bytes > cache.room + plan.GRAPH_BYTES:
-            scheduler.release()
-        # What an earlier run left may be larger than this one needs. Keeping it also keeps its graphs.
-        scheduler.max_cache_bytes = max(cache.wanted, min(scheduler.kept_bytes, cache.room))
+        # An earlier run may have left a larger cache than this one needs. Keeping it also keeps its graphs.
+        reusable_bytes = min(scheduler.kept_bytes, budget.room - budget.graphs)
+        scheduler.max_cache_bytes = max(budget.cache, reusable_bytes)
         scheduler.max_batch = self.batch_size
-        awaited = 1 if cache.keeps_companions else len(pending)
+        missing_bytes = max(0, budget.cache + budget.graphs - scheduler.kept_bytes)
+        awaited = 1 if budget.keeps_companions else len(pending)
         try:
-            network = self.load(self.main_module, on_progress, max(0, cache.wanted - scheduler.kept_bytes))
+            network = self.load(self.main_module, on_progress, missing_bytes)
             while self._queue.count_finished(pending) < awaited:
                 self._queue.step(network, on_progress)
         except RuntimeError as error:
