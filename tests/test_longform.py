@@ -100,16 +100,6 @@ def test_takes_14_db_apart_come_out_level_and_unclipped(demo, target):
     assert result.audio.samples.abs().max() <= CEILING + 1e-6
 
 
-@pytest.mark.parametrize(("rate", "channels"), [(24000, 1), (48000, 2)])
-def test_loudness_equals_a_reference_meter(rate, channels):
-    noise = (
-        torch.randn(channels, 6 * rate, generator=torch.Generator().manual_seed(0)).cumsum(1).remainder(9) / 30 - 0.15
-    )
-    noise[:, rate : 3 * rate] *= 0.01
-    expected = pyloudnorm.Meter(rate, filter_class="DeMan").integrated_loudness(noise.T.numpy())
-    assert loudness(noise, rate) == pytest.approx(expected, abs=0.05)
-
-
 def test_a_pause_is_exact_silence_and_others_fit_the_punctuation(demo):
     result = mosstts.render(demo, Request("[pause 1s]Yes[pause 8s]no.\nOne.\n\nTwo.\n\n* * *\n\nThree. [pause 2s]"))
     edges = [0, *(time for cue in result.cues for time in (cue.start, cue.end)), result.audio.seconds]

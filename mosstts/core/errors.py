@@ -67,5 +67,5 @@ def require_package(module: str, distribution: str, feature: str = "The listener
         raise InputError(
             f"{feature} needs the {distribution} package ({error}). "
             f"Install it with `python -m pip install {distribution}`, "
-            "using the Python that runs ComfyUI or mosstts."
+            "using the Python that runs ComfyUI or mosstts. After an update, install all of requirements.txt again."
         ) from None

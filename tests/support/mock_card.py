@@ -37,12 +37,18 @@ class Card:
     allocator: str = "cudaMallocAsync"  # ComfyUI's default; torch's is "native"
 
 
-def call(comfyui, scratch, function, *arguments, card=None, comfy=False, dynamic_vram=False, models=None):
-    """What `function(*arguments)` returns there. The test fails if it raises or the process dies."""
+def on_mock(comfyui, card, command):
+    """The command that runs `command` on the card."""
     if sys.platform != "linux":
         pytest.skip("the mock card runs only on Linux")
     if not (shutil.which("g++") and shutil.which("nm")):
         pytest.skip("building the mock card needs g++ and nm")
+    flags = [f"--{name}={value}" for name, value in vars(card).items()]
+    return [comfyui.python, HERE / "null_cuda" / "run.py", *flags, "--", *command]
+
+
+def call(comfyui, scratch, function, *arguments, card=None, comfy=False, dynamic_vram=False, models=None):
+    """What `function(*arguments)` returns there. The test fails if it raises or the process dies."""
     result = scratch / "mock-card-result.json"
     order = {
         "file": inspect.getfile(inspect.unwrap(function)),
@@ -55,9 +61,8 @@ def call(comfyui, scratch, function, *arguments, card=None, comfy=False, dynamic
         "models": models,
         "test_packages": sysconfig.get_path("purelib"),
     }
-    flags = [f"--{name}={value}" for name, value in vars(card or Card()).items()]
     inside = [comfyui.python, HERE / "mock_card_process.py", json.dumps(order, default=os.fspath)]
-    command = [comfyui.python, HERE / "null_cuda" / "run.py", *flags, "--", *inside]
+    command = on_mock(comfyui, card or Card(), inside)
     finished = subprocess.run(command, cwd=scratch, capture_output=True, text=True, timeout=TIMEOUT_SECONDS)
     print(finished.stdout)
     assert finished.returncode == 0, f"exit status {finished.returncode}\n{finished.stderr[-6000:]}"
