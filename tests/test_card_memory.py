@@ -205,11 +205,13 @@ def take_turns():
     return [generate(engine, *requests) for _ in range(2)]
 
 
-def test_on_6_gb_model_and_decoder_take_one_turn_each_and_wait_in_ram(on_card, real_size_models):
-    card = Card(vram=6144)
+@pytest.mark.parametrize(("vram", "moving"), [(6144, [LOCAL, DECODER]), (8192, [DECODER])])
+def test_for_a_batch_on_a_small_card_modules_take_one_turn_and_wait_in_ram(on_card, real_size_models, vram, moving):
+    card = Card(vram=vram)
     first, second = on_card(take_turns, card=card, comfy=True, models=real_size_models)
     assert first["loaded"] == [ENCODER, LOCAL, DECODER]
-    assert second["loaded"] == [LOCAL, DECODER]
+    assert first["bytes_to_host"] < catalog.LOCAL_V15.sizes.model.int8 * MIB + FEW_BYTES, "the encoder was parked"
+    assert second["loaded"] == moving
     assert second["bytes_from_holes"] < FEW_BYTES
     assert_left_the_reserve(card, first, second)
 

@@ -11,7 +11,7 @@ from support.families import every_family, tiny
 
 import mosstts
 from mosstts import InputError, Request
-from mosstts.kernels import selection as kernels
+from mosstts.kernels import selection
 from mosstts.runtime import device as hardware
 
 CUDA, CPU = torch.device("cuda", 0), torch.device("cpu")
@@ -52,7 +52,7 @@ def test_a_card_without_bfloat16_gets_float32_results_from_half_the_memory(famil
     card(7)
     request = Request("Hello.", max_new_tokens=40)
     (widened,) = hardware.placements(CUDA, "bfloat16", "sdpa")
-    monkeypatch.setattr(kernels, "works", lambda *_: False)
+    monkeypatch.setattr(selection, "works", lambda *_: False)
     full = tiny(family)
     monkeypatch.setattr(hardware, "placements", lambda *_: [replace(widened, device=CPU)])
     widened = tiny(family)

@@ -179,6 +179,18 @@ def test_modules_that_take_turns_load_once_for_a_whole_batch_also_with_a_listene
     assert loaded == [catalog.DEMO.label, "codec decoder"]
 
 
+def test_the_kept_cache_counts_as_resident_and_goes_before_the_weights():
+    engine = mosstts.load("demo", device="cpu")
+    module = engine.main_module
+    assert module.kept_state is engine.scheduler
+    resident_at_release = []
+    module.kept_state = types.SimpleNamespace(kept_bytes=5, release=lambda: resident_at_release.append(module.resident))
+    module.load(ignore_progress)
+    assert module.resident_bytes == module.size + 5
+    module.evict()
+    assert resident_at_release == [True]
+
+
 @pytest.fixture
 def mac(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)

@@ -10,7 +10,6 @@ from support.paths import CONFORMANCE, real_checkpoints
 
 import mosstts
 from mosstts import Request
-from mosstts.checkpoints.shards import index_path, read_index
 from mosstts.checkpoints.tensors import Pickled, Stored
 from mosstts.decode.batch import cache_bytes
 from mosstts.engine import catalog
@@ -200,9 +199,7 @@ def test_the_catalogue_has_the_size_of_the_download(model, repository):
     for wanted, gigabytes in sizes.items():
         listed = json.loads((real_checkpoints() / wanted.name / "files.json").read_text())["files"]
         folder = repository(wanted)[0]
-        files = [folder / name for name in wanted.files]
-        shards = [shard for path in files if index_path(path).exists() for shard in read_index(path, wanted.unused)]
-        names = {path.relative_to(folder).as_posix() for path in (*files, *shards)}
+        names = {path.relative_to(folder).as_posix() for path in wanted.needed_files(folder)}
         if model is catalog.SOUND_EFFECT_V2:
             # This index is not at hand. The second shard holds only the text encoder's unused head.
             names.add("text_encoder/model-00001-of-00002.safetensors")
