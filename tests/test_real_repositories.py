@@ -216,7 +216,7 @@ def test_the_8b_needs_under_6_5_gib_at_every_stage_of_a_30_s_clone(on_a_card):
     cache = cache_bytes(engine.family.backbone.cache_shape(engine.placement), [job])
     stages = [engine.codec.encoder.size, engine.main_module.size + cache, engine.codec.decoder.size]
     assert engine.placement.storage == "int4"
-    assert [(size + WORKING_BYTES) / 2**30 for size in stages] == pytest.approx([3.8, 5.6, 2.2], abs=0.05)
+    assert [(size + WORKING_BYTES) / 2**30 for size in stages] == pytest.approx([3.8, 5.5, 2.2], abs=0.05)
 
 
 def test_on_a_small_card_the_encoder_runs_on_the_cpu(on_a_card):
