@@ -13,7 +13,7 @@ from mosstts import Request, Sampling
 from mosstts.core.types import ignore_progress
 from mosstts.decode.sampling import Sampler, settings_of
 from mosstts.kernels import sampling
-from mosstts.kernels.cuda import operators, probe
+from mosstts.kernels.cuda import operators, probe, timing
 from mosstts.kernels.linear import gelu_tanh
 from mosstts.kernels.quantized import Int4, Int8
 from mosstts.layers.attention import StepView
@@ -206,6 +206,7 @@ def test_the_probe_passes_and_notices_a_wrong_kernel(device, dtype, monkeypatch)
 def test_a_whole_step_equals_pytorchs_and_plays_from_a_tape(device, family, monkeypatch):
     def start(fused):
         monkeypatch.setattr(probe, "serves", lambda placement: fused and placement.device.type != "meta")
+        monkeypatch.setattr(timing, "loses_to", lambda *_: False)
         engine = tiny(family, device=device, precision="float32")
         if fused:
             engine.main_module.placement = replace(engine.placement, storage="bfloat16")

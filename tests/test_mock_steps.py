@@ -14,7 +14,11 @@ from support.null_cuda.bookkeeping import bookkeeping
 import mosstts
 from mosstts import Request
 from mosstts.core.types import ignore_progress
+from mosstts.kernels import selection
+from mosstts.kernels.cuda import timing
+from mosstts.kernels.cuda.linear import CudaLinear
 from mosstts.kernels.linear import Linear
+from mosstts.runtime.device import placements
 from mosstts.runtime.tape import Tape
 
 ALLOCATORS = ["cudaMallocAsync", "native"]
@@ -130,3 +134,18 @@ def test_without_our_kernels_or_tinygemm_only_int4_is_rebuilt_and_the_report_say
     (warning,) = seen.pop("warnings")
     assert "slow" in warning and "Set precision to int8" in warning
     assert all(step["ratio"] < 3 for step in seen.values())
+
+
+def choose_kernels():
+    """The layers that each precision gets when our product takes 1.2 times as long as PyTorch's, and twice as long."""
+    chosen = []
+    with bookkeeping():
+        for ours in (1.2, 2.0):
+            timing.loses_to.cache_clear()
+            timing.milliseconds = lambda layer, _, ours=ours: ours if isinstance(layer, CudaLinear) else 1.0
+            chosen.append([selection.kernel_name(each) for each in placements(torch.device("cuda", 0), "auto", "sdpa")])
+    return chosen
+
+
+def test_our_product_gives_way_on_a_card_where_it_is_clearly_slower(on_card):
+    assert on_card(choose_kernels) == [["CudaLinear"] * 3, ["Dense", "IntMmLinear", "Int4PackLinear"]]

@@ -71,6 +71,7 @@ class Int4(NamedTuple):
 
 
 Matrix = Tensor | Int8 | Int4
+Form = torch.dtype | type[Int8] | type[Int4]  # how a matrix is held
 Quantized = TypeVar("Quantized", Int8, Int4)
 
 

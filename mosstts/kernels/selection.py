@@ -7,10 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from .cuda import probe as cuda_probe
+from .cuda import timing as cuda_timing
 from .cuda.linear import CudaLinear
 from .linear import Dense, Dequantizing, Linear
 from .placement import Placement
-from .quantized import Int4, Int8, Matrix
+from .quantized import Form, Int4, Int8, Matrix
 from .torch_products import (
     FbgemmFp16Linear,
     FbgemmInt8Linear,
@@ -23,21 +24,16 @@ from .torch_products import (
 
 MAX_RELATIVE_ERROR = 0.02
 
-# How a matrix is held.
-Form = torch.dtype | type[Int8] | type[Int4]
-
 
 def linear(matrix: Matrix, bias: Tensor | None, placement: Placement) -> Linear:
-    if cuda_probe.serves(placement) and CudaLinear.takes_matrix(matrix):
-        return CudaLinear(matrix, bias, placement.dtype)
     form = matrix.dtype if isinstance(matrix, Tensor) else type(matrix)
+    if CudaLinear.takes_matrix(matrix) and _prefers_cuda_kernel(form, placement):
+        return CudaLinear(matrix, bias, placement.dtype)
     return fastest(form, matrix.shape, placement)(matrix, bias)
 
 
 def kernel_name(placement: Placement) -> str:
     """The layer that a large matrix of a bfloat16 checkpoint gets, for `doctor`."""
-    if cuda_probe.serves(placement):
-        return CudaLinear.__name__
     form: Form = torch.bfloat16
     if placement.storage == "int8":
         form = Int8
@@ -45,7 +41,16 @@ def kernel_name(placement: Placement) -> str:
         form = Int4
     elif not placement.lossless_fp16:
         form = getattr(torch, placement.storage)
+    if _prefers_cuda_kernel(form, placement):
+        return CudaLinear.__name__
     return fastest(form, (1024, 1024), placement).__name__
+
+
+def _prefers_cuda_kernel(form: Form, placement: Placement) -> bool:
+    if not cuda_probe.serves(placement):
+        return False
+    rival = fastest(form, cuda_timing.TIMED_SHAPE, placement)
+    return not cuda_timing.loses_to(rival, form, placement.device, placement.dtype)
 
 
 def rebuilds_matrices(module: nn.Module, dtype: torch.dtype) -> bool:

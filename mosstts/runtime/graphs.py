@@ -94,9 +94,9 @@ def _run_and_capture(step: Step, stream: "torch.cuda.Stream") -> Graph:
         step()
     if tape.obstacle is not None and torch.cuda.get_allocator_backend() != "native":
         warning = Message(
-            "This ran without CUDA graphs, which is slower: it uses PyTorch's kernels, and a graph of those can crash "
-            "under the cudaMallocAsync allocator. Set {precision} to auto, or start ComfyUI with "
-            "--disable-cuda-malloc. Setting {cuda_graphs} to off hides this warning."
+            "This ran without CUDA graphs, which is slower. In float32, and on some cards, a step uses PyTorch's "
+            "kernels, whose graph can crash under the cudaMallocAsync allocator. Set {precision} to something other "
+            "than float32, or start ComfyUI with --disable-cuda-malloc. Setting {cuda_graphs} to off hides this."
         )
         raise CaptureError(warning, is_lasting=True)
     try:
