@@ -1,6 +1,7 @@
 """Errors, warnings, status and reports on the nodes, on the classic canvas and in Nodes 2.0."""
 
 import json
+import re
 import socket
 
 import pytest
@@ -10,7 +11,7 @@ from playwright.sync_api import expect
 from support import examples
 from support.browser import open_canvas
 from support.comfy_host import Graph
-from support.documents import write_epub
+from support.documents import srt, write_epub
 from support.nodes import demo_pipe, endless_model, eventually
 
 from mosstts import Audio, write_audio
@@ -42,6 +43,9 @@ def canvas(host, page_of_module, renderer):
     page_of_module.set(GENERATE, text="Hello world.")
     yield page_of_module
     host.request("/interrupt", {})
+    # If a workflow is opened from inside a subgraph, the frontend may go on to a tab that came from the API.
+    page_of_module.page.evaluate("app.canvas.setGraph(app.graph)")
+    page_of_module.settle()
     assert page_of_module.errors == []
 
 
@@ -150,6 +154,35 @@ def test_an_error_unfolds_the_advanced_input_that_it_names(host, canvas, rendere
     assert not is_in_view(canvas, renderer, 4, "top_k")
 
 
+def test_an_error_unfolds_the_input_of_the_loader_that_it_names(canvas, renderer):
+    """Such errors come from a card's memory running out, so this one is handed to the panel directly."""
+    assert not is_in_view(canvas, renderer, LOADER, "kv_cache")
+    report = json.dumps({"error": "Set kv_cache to int8.", "fields": ["kv_cache"]})
+    panel = "import('/extensions/comfyui-moss-tts/report/panel.js')"
+    canvas.on_node(GENERATE, f"{panel}.then((panel) => panel.showReports(node, [{report}]))")
+    assert is_in_view(canvas, renderer, LOADER, "kv_cache")
+
+
+def test_dub_says_whose_voice_each_speaker_got(canvas):
+    subtitles = srt((1, 2, "Narrator: Hello world."), (3, 4, "Thank you."))
+    nodes = {
+        1: ("MossTTSModelLoader", {"model_variant": catalog.DEMO.label}),
+        2: ("LoadAudio", {"audio": "my_voice.wav"}),
+        3: ("MossTTSDub", {"moss_pipe": ["1", 0], "subtitles": subtitles, "reference_audio": ["2", 0]}),
+        4: ("PreviewAudio", {"audio": ["3", 0]}),
+    }
+    open_api_graph(canvas, nodes)
+    assert canvas.run() == "success"
+    assert re.search(r"Narrator.*library", canvas.wait_for_report(3, "Takes:"))
+
+
+def test_a_model_that_can_do_the_job_is_named_before_any_download(canvas):
+    canvas.open(examples.template("Sound Effect"))
+    canvas.set(LOADER, model_variant=catalog.NANO.label)
+    assert "download" in canvas.run()
+    assert "MOSS-SoundEffect" in canvas.wait_for_report(3, "download")
+
+
 def test_warnings_show_while_the_node_runs_and_cancel_leaves_no_report(host, canvas, tmp_path):
     run_to_report(canvas)
     canvas.set(LOADER, **endless_model(tmp_path / "endless"))
@@ -253,6 +286,41 @@ def test_a_node_in_a_subgraph_has_its_own_report(canvas):
     canvas.page.evaluate("app.canvas.setGraph(subgraph)")
     canvas.command("Comfy.Canvas.FitView")
     canvas.wait_for_report(canvas.page.evaluate("subgraph.nodes[0].id"), "Takes:")
+
+
+def test_a_subgraph_that_is_used_twice_shows_a_report_for_each_use(canvas):
+    use_twice = """(() => {
+        const first = app.graph.convertToSubgraph(new Set([node])).node;
+        window.subgraph = first.subgraph;
+        const second = app.graph.add(LiteGraph.createNode(subgraph.id));
+        app.graph.getNodeById(2).connect(0, second, 0);
+        second.connect(0, app.graph.add(LiteGraph.createNode("PreviewAudio")), 0);
+        return [first, second].map((use) => `#${use.id}:${subgraph.nodes[0].id}`);
+    })()"""
+    headings = canvas.on_node(GENERATE, use_twice)
+    assert canvas.run() == "success"
+    canvas.page.evaluate("app.canvas.setGraph(subgraph)")
+    canvas.command("Comfy.Canvas.FitView")
+    expect(canvas.page.locator(".moss-tts-heading")).to_have_text(headings)
+    expect(canvas.page.locator(".moss-tts-summary:visible", has_text="Takes:")).to_have_count(2)
+
+
+def test_a_report_stays_when_its_workflow_is_renamed_and_goes_when_it_is_cleared(canvas):
+    report = run_to_report(canvas)
+    rename = """async (path) => {
+        const store = app.extensionManager.workflow;
+        await store.renameWorkflow(store.activeWorkflow, path);
+    }"""
+    canvas.page.evaluate(rename, canvas.tab().replace("Unsaved", "Renamed"))
+    canvas.switch_to(canvas.tab())
+    assert canvas.wait_for_report(GENERATE, "Takes:") == report
+
+    canvas.page.once("dialog", lambda dialog: dialog.accept())
+    canvas.command("Comfy.ClearWorkflow")
+    canvas.page.evaluate("for (let i = 0; i < 3; i++) app.graph.add(LiteGraph.createNode('MossTTSGenerate'))")
+    canvas.page.evaluate("app.extensionManager.workflow.activeWorkflow.changeTracker.checkState()")
+    canvas.switch_to(canvas.tab())
+    assert canvas.on_node(GENERATE, "widget('moss_report') === undefined")
 
 
 @pytest.mark.parametrize("client", [{"client_id": "another"}, {}], ids=["another client", "no client"])

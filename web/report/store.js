@@ -17,9 +17,13 @@ function workflowStore() {
 }
 
 /** A workflow's record: `reports` by execution id, and its unfinished `jobs` by prompt id. */
+function emptyRecord() {
+  return { reports: {}, jobs: {} };
+}
+
 function recordOf(workflow) {
   if (!records.has(workflow)) {
-    records.set(workflow, beforeReload.get(workflow.path) ?? { reports: {}, jobs: {} });
+    records.set(workflow, beforeReload.get(workflow.path) ?? emptyRecord());
     beforeReload.delete(workflow.path);
   }
   return records.get(workflow);
@@ -27,7 +31,12 @@ function recordOf(workflow) {
 
 export function activeRecord() {
   const workflow = workflowStore().activeWorkflow;
-  return workflow ? recordOf(workflow) : { reports: {}, jobs: {} };
+  if (!workflow) return emptyRecord();
+  // After a reload, another workflow may have taken the path of one that ComfyUI did not restore.
+  const { graphIdBeforeReload } = recordOf(workflow);
+  if (graphIdBeforeReload && graphIdBeforeReload !== workflow.activeState.id) records.set(workflow, emptyRecord());
+  delete recordOf(workflow).graphIdBeforeReload;
+  return recordOf(workflow);
 }
 
 /** The records of the open workflows, with those that ComfyUI has yet to reopen after a reload. */
@@ -36,7 +45,10 @@ export function allRecords() {
   return [...open, ...beforeReload.values()];
 }
 
+function entryToStore(workflow) {
+  return [workflow.path, { graphIdBeforeReload: workflow.activeState?.id, ...recordOf(workflow) }];
+}
+
 window.addEventListener("pagehide", () => {
-  const entries = workflowStore().openWorkflows.map((workflow) => [workflow.path, recordOf(workflow)]);
-  sessionStorage.setItem(STORAGE_KEY, JSON.stringify(entries));
+  sessionStorage.setItem(STORAGE_KEY, JSON.stringify(workflowStore().openWorkflows.map(entryToStore)));
 });
