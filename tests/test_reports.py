@@ -1,8 +1,11 @@
 """Errors, warnings, status and reports on the nodes, on the classic canvas and in Nodes 2.0."""
 
 import json
+import math
 import re
 import socket
+import sys
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -10,11 +13,12 @@ import websocket
 from playwright.sync_api import expect
 from support import examples
 from support.browser import open_canvas
+from support.cases import pack
 from support.comfy_host import Graph
 from support.documents import srt, write_epub
 from support.nodes import demo_pipe, endless_model, eventually
 
-from mosstts import Audio, write_audio
+from mosstts import Audio, Progress, write_audio
 from mosstts.engine import catalog
 
 # The nodes of the Demo template.
@@ -231,6 +235,37 @@ def test_a_cached_run_brings_its_reports(canvas):
     assert canvas.run() == "success"
     assert canvas.wait_for_report(GENERATE, "Takes:") == report
     canvas.wait_for_report(LOADER, "Demo")
+
+
+def test_a_cached_nodes_old_error_goes_even_if_the_run_fails_elsewhere(canvas):
+    run_to_report(canvas)
+    canvas.set(GENERATE, text="")
+    canvas.run()
+    canvas.wait_for_report(GENERATE, "text is empty")
+    canvas.set(GENERATE, text="Hello world.")
+    add_failing_nodes = """() => {
+        const text = app.graph.add(LiteGraph.createNode("MossTTSLoadText"));
+        const preview = app.graph.add(LiteGraph.createNode("PreviewAny"));
+        text.widgets[0].value = "absent.txt";
+        text.connect(0, preview, 0);
+    }"""
+    canvas.page.evaluate(add_failing_nodes)
+    assert "absent.txt" in canvas.run()
+    canvas.settle()
+    assert "text is empty" not in canvas.report(GENERATE)
+
+
+def test_a_new_warning_does_not_wait_for_the_next_status(monkeypatch):
+    backend = pack().utils.backend
+    sent = []
+    for name in ("comfy", "comfy.utils"):
+        monkeypatch.setitem(sys.modules, name, Mock())
+    monkeypatch.setattr(backend, "STATUS_INTERVAL_SECONDS", math.inf)
+    monkeypatch.setattr(backend.canvas, "send_status", lambda status, warnings: sent.append(list(warnings)))
+    on_progress = backend.NodeProgress("3")
+    for warnings in [(), (), ("Wrong model.",), ("Wrong model.",)]:
+        on_progress(Progress("checking", 0, 1, warnings=warnings))
+    assert sent == [[], ["Wrong model."]]
 
 
 def test_a_status_and_a_report_wait_on_their_own_workflow(host, canvas, tmp_path):
