@@ -30,7 +30,7 @@ class MossTTSListener:
         }
 
     def load(self, model: str, local_model_path: str = "", node_id: str | None = None) -> tuple[Any]:
-        from ..mosstts import load_listener
+        from ..mosstts.listening.whisper import load_listener_on_use
         from ..utils.memory import ComfyMemory
 
         store = folders.model_store()
@@ -40,6 +40,5 @@ class MossTTSListener:
             source = store.folder(local_model_path, "local_model_path")
         device = backend.chosen_device(AUTO)
         with backend.NodeProgress(node_id) as on_progress:
-            listener = load_listener(source, device=device, store=store, memory=memory, on_progress=on_progress)
-        memory.add_guest(listener.part)
+            listener = load_listener_on_use(source, device=device, store=store, memory=memory, on_progress=on_progress)
         return (listener,)

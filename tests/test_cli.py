@@ -186,3 +186,12 @@ def test_a_terminal_gets_a_bar_that_makes_way_for_messages(monkeypatch):
     *drawn, erased, message = filter(None, terminal.getvalue().split("\r"))
     assert re.fullmatch(r"\|\S{10} {10}\| Speaking: 50%, segment 2 of 4", drawn[0])
     assert erased.isspace() and message == "Done\n"
+
+
+def test_a_bad_request_never_starts_the_listeners_download(hub, monkeypatch, tmp_path, capsys):
+    monkeypatch.setenv("HF_ENDPOINT", hub.url)
+    flags = ["--model=demo", "--listener=tiny", f"--output={tmp_path / 'out.wav'}"]
+    assert main(["say", "...", *flags]) == 2
+    assert "has no words" in capsys.readouterr().err and hub.requests == []
+    assert main(["say", "Hello.", *flags]) == 2
+    assert "whisper-tiny could not be downloaded" in capsys.readouterr().err

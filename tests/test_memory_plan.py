@@ -73,6 +73,11 @@ def test_the_decoder_makes_way_only_for_a_useful_batch(room, batch, can_park, ex
     assert plan.plan_cache(WORKING_BYTES + room, 100, 50, take=10, batch=batch, can_park=can_park) == expected
 
 
+def test_the_cache_may_grow_for_runaways_but_only_within_its_room():
+    limits = [plan.plan_cache(WORKING_BYTES + room, 0, 0, 10, 2, True).max_cache for room in (100, 25, 5)]
+    assert limits == [40, 25, 10]
+
+
 def test_cuda_graphs_take_their_share_of_the_room():
     graphs = plan.GRAPH_BYTES_PER_TAKE
     capacity = WORKING_BYTES + 20 * graphs

@@ -177,3 +177,22 @@ def test_a_take_ends_where_the_model_ends_it_also_inside_a_burst():
     for job in jobs:
         assert results[0][job].ended
         assert_same(results[1][job], results[0][job])
+
+
+def test_takes_that_outrun_their_plan_make_way_instead_of_outgrowing_the_limit(monkeypatch):
+    monkeypatch.setattr("mosstts.decode.batch.GRAPH_POSITIONS", 1)
+    monkeypatch.setattr("mosstts.decode.batch.EAGER_POSITIONS", 1)
+    network, alone = prepared("delay")
+    job = list(alone)[1]
+    copies = [replace(job) for _ in range(3)]
+    scheduler = Scheduler(max_cache_bytes=cache_bytes(network.backbone.cache_shape, copies))
+    for copy in copies:
+        scheduler.add(copy)
+    rows = []
+    results = {}
+    while not scheduler.is_idle:
+        results.update(scheduler.step(network, lambda _: rows.append(len(scheduler.running))))
+        assert scheduler.kept_bytes <= scheduler.max_cache_bytes
+    assert max(rows) == 3 and len(results) == 3
+    for generated in results.values():
+        assert_same(generated, alone[job])

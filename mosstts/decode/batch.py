@@ -21,7 +21,7 @@ from .state import DecodeState
 # Caches come in these sizes. A graph is lost when its cache changes, so graphs get the coarser ones.
 EAGER_POSITIONS = 16
 GRAPH_POSITIONS = 256
-GROWTH = 1.5  # of the cache, for a take that outruns its plan
+GROWTH = 1.25  # of the cache, for a take that outruns its plan
 
 
 class Row:
@@ -31,6 +31,7 @@ class Row:
         self.job = job
         self.steps = 0
         self.ended = False
+        self.planned_positions = job.planned_positions
         self._tokens: list[Tensor] = []
         # The row's own generator makes its draws independent of the device and of the other rows. NumPy's uses all 64
         # bits of a seed.
@@ -43,6 +44,13 @@ class Row:
     @property
     def is_done(self) -> bool:
         return self.ended or self.steps >= self.job.max_steps
+
+    def plan_for(self, steps: int) -> None:
+        """Enlarge the plan if the take is about to outrun it."""
+        needed = self.position + min(steps, self.job.max_steps - self.steps)
+        if needed > self.planned_positions:
+            furthest = len(self.job.prompt) + self.job.max_steps
+            self.planned_positions = min(math.ceil(needed * GROWTH), furthest)
 
     def draw_uniforms(self, count: int) -> Tensor:
         """[count, channels] for the next steps. Zeros make them greedy."""
@@ -91,8 +99,7 @@ class Batch:
                 self.release()
         rows = len(self.rows) + len(jobs)
         self._peak_rows = max(self._peak_rows, rows)
-        positions = max([*(job.planned_positions for job in jobs), *self._needed_positions()])
-        capacity = self._rounded(positions)
+        capacity = self._rounded(max(each.planned_positions for each in (*self.rows, *jobs)))
         if self._state is None:
             self._replace_state(network.idle_state(rows, capacity, jobs[0].channels))
         else:
@@ -125,7 +132,8 @@ class Batch:
         count = min(max_steps, max(row.job.max_steps - row.steps for row in self.rows))
         span = max(row.position for row in self.rows) + count
         if span > self._view(len(self.rows)).cache.capacity:
-            self._grow(span, max_bytes)
+            positions = max(span, *(row.planned_positions for row in self.rows))
+            self._resize(len(self.rows), self._rounded(positions), max_bytes)
         state, span = self._stepped_state(network, span)
         running = self._view(len(self.rows))
 
@@ -168,14 +176,6 @@ class Batch:
             inputs.append((running.extras[name], torch.stack([row_extras[name] for row_extras in extras], 1)))
         return inputs
 
-    def _needed_positions(self) -> list[int]:
-        return [max(row.job.planned_positions, row.position) for row in self.rows]
-
-    def _grow(self, span: int, max_bytes: float) -> None:
-        furthest = max(len(row.job.prompt) + row.job.max_steps for row in self.rows)
-        positions = max(span, min(math.ceil(span * GROWTH), furthest))
-        self._resize(len(self.rows), self._rounded(positions), max_bytes)
-
     def _resize(self, rows: int, capacity: int, max_bytes: float) -> None:
         """To at least this size. The state keeps what it has beyond that while `max_bytes` allows."""
         assert self._state is not None
@@ -204,8 +204,8 @@ class Batch:
         return _round_up(positions, GRAPH_POSITIONS if self.graphs.replays else EAGER_POSITIONS)
 
 
-def cache_bytes(shape: CacheShape, jobs: Sequence[Job]) -> int:
-    """The most that the KV cache takes for these jobs at once, while none outruns its plan."""
+def cache_bytes(shape: CacheShape, jobs: Sequence[Job | Row]) -> int:
+    """The most that the KV cache takes for these jobs at once, as they are planned now."""
     positions = max(job.planned_positions for job in jobs)
     return len(jobs) * _round_up(positions, GRAPH_POSITIONS) * shape.bytes_per_position
 

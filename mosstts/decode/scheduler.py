@@ -13,7 +13,7 @@ from ..core.types import OnProgress, Progress
 from ..kernels.selection import rebuilds_matrices
 from ..runtime.computing import is_out_of_memory
 from ..runtime.graphs import Capture, GraphRunner
-from .batch import Batch, cache_bytes
+from .batch import Batch, Row, cache_bytes
 from .job import Generated, Job
 from .network import Network
 
@@ -124,18 +124,32 @@ class Scheduler:
 
     def _joining(self, network: Network) -> list[Job]:
         """The first waiting jobs, as far as they fit beside the running ones."""
-        running = self.running
-        jobs = list(running)
+        joining: list[Job] = []
         for job in self._waiting:
-            if jobs and not self._fits([*jobs, job], network):
+            others = self.running + joining
+            if others and (job.channels != others[0].channels or not self._fits(network, [*joining, job])):
                 break
-            jobs.append(job)
-        return jobs[len(running) :]
+            joining.append(job)
+        return joining
 
-    def _fits(self, jobs: list[Job], network: Network) -> bool:
-        if len(jobs) > min(self.max_batch, self._fitting_rows) or jobs[-1].channels != jobs[0].channels:
+    def _fits(self, network: Network, joining: list[Job]) -> bool:
+        together: list[Job | Row] = [*self._batch.rows, *joining]
+        if len(together) > min(self.max_batch, self._fitting_rows):
             return False
-        return cache_bytes(network.backbone.cache_shape, jobs) <= self.max_cache_bytes
+        return cache_bytes(network.backbone.cache_shape, together) <= self.max_cache_bytes
+
+    def _preempt_for_growth(self, network: Network, steps: int) -> None:
+        """A take that outruns its plan widens every row's cache. The newest jobs make way, and start again later.
+
+        Waiting for an out-of-memory error would not do, because on Windows a full card spills into RAM instead.
+        """
+        rows = self._batch.rows
+        for row in rows:
+            row.plan_for(steps)
+        while len(rows) > 1 and cache_bytes(network.backbone.cache_shape, rows) > self.max_cache_bytes:
+            newest = min(rows, key=lambda row: row.steps)
+            self._batch.leave(newest)
+            self._waiting.appendleft(newest.job)
 
     def _admit(self, network: Network, jobs: list[Job], on_progress: OnProgress) -> None:
         if not jobs:
@@ -153,6 +167,7 @@ class Scheduler:
         # A burst of slow steps would delay Cancel.
         count = GRAPH_STEPS_PER_SYNC if self.graphs.replays and not self._is_slow else 1
         with self._restarting_on_failure():
+            self._preempt_for_growth(network, count)
             self._batch.advance(network, count, self.max_cache_bytes)
 
     @contextmanager

@@ -18,7 +18,7 @@ from ..checkpoints.tensors import Tensors
 from ..checkpoints.tokenizer import BytePairTokenizer
 from ..core.errors import CheckpointError, InputError, require_package
 from ..core.messages import Message
-from ..core.types import Audio, Heard, OnProgress, Progress, ignore_progress
+from ..core.types import Audio, Heard, Listener, OnProgress, Progress, ignore_progress
 from ..kernels.placement import Placement
 from ..layers.weights import Weights
 from ..runtime.computing import computing
@@ -26,6 +26,7 @@ from ..runtime.device import computes_bfloat16, find_device
 from ..runtime.lazy_module import LazyModule
 from ..runtime.memory import Memory
 from ..text.languages import NAMES
+from .deferred import DeferredListener
 from .sizes import SIZES
 
 RATE = 16000
@@ -60,6 +61,7 @@ class Whisper:
         self._tensors = Tensors.open(folder / "model.safetensors")
         self._memory = memory
         self.part = LazyModule("Whisper", self._build, self._tensors, _placement_on(device))
+        memory.add_guest(self.part)
 
     @property
     def fingerprint(self) -> str:
@@ -166,6 +168,20 @@ def load_listener(
     else:
         folder = store.folder(size_or_folder, "local_model_path")
     return Whisper(folder, find_device(device), memory or Memory())
+
+
+def load_listener_on_use(
+    size_or_folder: str | Path, *, device: str | torch.device, store: Store, memory: Memory, on_progress: OnProgress
+) -> Listener:
+    """Like `load_listener`, but a download waits until the listener is needed, so a bad request never starts it."""
+
+    def load(on_progress: OnProgress) -> Whisper:
+        return load_listener(size_or_folder, device=device, store=store, memory=memory, on_progress=on_progress)
+
+    if size_or_folder not in SIZES or store.find(SIZES[str(size_or_folder)]) is not None:
+        return load(on_progress)
+    require_package("transformers", "transformers")
+    return DeferredListener(load, on_progress)
 
 
 def _placement_on(device: torch.device) -> Placement:

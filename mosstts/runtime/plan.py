@@ -20,6 +20,7 @@ GRAPH_BYTES_PER_TAKE = 16 << 20  # what CUDA graphs keep for each row of a batch
 CUDA_DRIFT_BYTES = 128 << 20  # how much a card's free memory may shrink during a run, as libraries start up
 TAKE_POSITIONS = 1024  # the KV cache of a usual take: a reference of 20 s, the text and 30 s of audio
 USEFUL_BATCH = 4  # with fewer takes at once, a long text leaves most of a card idle
+RUNAWAY_GROWTH = 2  # a runaway take is stopped before it needs this many times its planned cache
 MAX_CUDA_BATCH = 32
 MAX_OTHER_BATCH = 8  # on a CPU or a Mac, a larger batch only makes each step slower
 
@@ -53,6 +54,11 @@ class CachePlan:
     cache: int  # how many of them this run's KV cache will take
     graphs: int  # and its CUDA graphs
     keeps_companions: bool  # if not, they leave the device while the model runs
+
+    @property
+    def max_cache(self) -> int:
+        """The bytes to which the cache may grow for takes that run long, before others must make way for them."""
+        return max(self.cache, min(RUNAWAY_GROWTH * self.cache, self.room - self.graphs))
 
 
 def choose(footprints: Sequence[Footprint], capacity: int) -> Footprint | None:

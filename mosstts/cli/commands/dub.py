@@ -21,14 +21,12 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(flags: Namespace, status: StatusLine) -> None:
     from ...audio.files import read_audio
     from ...documents.files import read_as_typed
-    from ...documents.subtitles import read_subtitles
     from ...rendering.dub import render_dub
     from ...voices.library import VoiceLibrary
     from . import opening, output
 
     output.check_outputs(flags, [flags.file, flags.voice, flags.background, *opening.cast_entries(flags).values()])
     text = read_as_typed(flags.file, flags.encoding)
-    read_subtitles(text)  # refuses a broken line before the listener is downloaded
     cast = opening.open_cast(flags)
     voices = opening.open_main_voice(flags)
     background = read_audio(flags.background) if flags.background else None

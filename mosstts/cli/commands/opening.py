@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ...audio.files import read_audio
+from ...checkpoints.store import Store
 from ...core.errors import InputError
 from ...core.storage import default_folder
 from ...core.types import Listener, Request, Sampling, Voice
@@ -52,13 +53,13 @@ def _connect(flags: Namespace, status: StatusLine) -> Engine:
 
 
 def open_listener(flags: Namespace, status: StatusLine) -> Listener | None:
-    from ...listening.whisper import load_listener
+    from ...listening.whisper import load_listener_on_use
 
     if not flags.listener:
         return None
-    listener = load_listener(flags.listener, device=flags.device, memory=_memory(flags), on_progress=status)
-    _memory(flags).add_guest(listener.part)
-    return listener
+    return load_listener_on_use(
+        flags.listener, device=flags.device, store=Store.default(), memory=_memory(flags), on_progress=status
+    )
 
 
 def open_voice(typed: str, transcript: str = "") -> Voice:
@@ -97,7 +98,7 @@ def open_cast(flags: Namespace) -> dict[str, Voice]:
 
 
 def render_options(flags: Namespace, status: StatusLine) -> dict[str, Any]:
-    """The options that every render function takes. They are checked before the listener is downloaded."""
+    """The options that every render function takes."""
     options = {
         "loudness": flags.loudness,
         "pronunciations": read_as_typed(flags.pronunciations) if flags.pronunciations else "",

@@ -41,15 +41,11 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(flags: Namespace, status: StatusLine) -> None:
-    from ...engine.validation import validate_request
     from ...rendering.speech import render
     from . import opening, output
 
     output.check_outputs(flags, [flags.file, flags.prefix, *flags.voice])
     request = _request(flags)
-    if flags.listener:
-        # Whisper is downloaded before the request is admitted, so the plainest mistakes are refused here first.
-        validate_request(replace(request, prefix=None, seed=flags.seed, max_new_tokens=flags.max_new_tokens))
     options = opening.render_options(flags, status)
     options.update(single_take=flags.single_take, loop=flags.loop)
     engine = opening.open_engine(flags, status, _model_for_job(flags))

@@ -23,7 +23,6 @@ def run(flags: Namespace, status: StatusLine) -> None:
     from ...documents.files import read_as_typed
     from ...rendering.report import Rendering
     from ...rendering.script import render_script
-    from ...text.script import read_script
     from ...voices.library import VoiceLibrary
     from . import opening, output
 
@@ -31,7 +30,6 @@ def run(flags: Namespace, status: StatusLine) -> None:
     text = read_as_typed(flags.file, flags.encoding)
     cast = opening.open_cast(flags)
     library = VoiceLibrary.default()
-    read_script(text, cast, library.names())  # refuses a misspelt name before the listener is downloaded
     if flags.tracks:
         output.make_folder(flags.tracks)
     options = opening.render_options(flags, status)

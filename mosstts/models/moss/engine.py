@@ -185,9 +185,9 @@ class MossEngine(LocalEngine):
         scheduler = self.scheduler
         # An earlier run may have left a larger cache than this one needs. Keeping it also keeps its graphs.
         reusable_bytes = min(scheduler.kept_bytes, budget.room - budget.graphs)
-        scheduler.max_cache_bytes = max(budget.cache, reusable_bytes)
+        scheduler.max_cache_bytes = max(budget.max_cache, reusable_bytes)
         scheduler.max_batch = self.batch_size
-        missing_bytes = max(0, budget.cache + budget.graphs - scheduler.kept_bytes)
+        missing_bytes = max(0, budget.max_cache + budget.graphs - scheduler.kept_bytes)
         awaited = 1 if budget.keeps_companions else len(pending)
         try:
             network = self.load(self.main_module, on_progress, missing_bytes)
