@@ -112,21 +112,23 @@ def test_a_listener_writes_a_transcript_and_comfyui_manages_it(host):
     def loader(graph):
         return graph.add("MossTTSListener", local_model_path=str(whisper_folder()))
 
-    def loaded_bytes():
+    def look():
         """The loader stays in the graph, so that only ComfyUI's unloading can take Whisper away."""
         graph = Graph(host)
         probe = graph.add("ProbeProcess", run=uuid.uuid4().hex, keep_listener=loader(graph))
-        managed = graph.run(probe).values[0]["managed"]
-        return sum(size for name, size in managed.items() if "Whisper" in name)
+        return graph.run(probe).values[0]
 
     # For the second clip, Whisper has to load again.
     for clip, words in [(MALE, "how are you today"), (FEMALE, "hello world")]:
         graph = Graph(host)
         key, _ = graph.add("MossTTSVoice", audio=clip, listener=loader(graph))
         assert words in graph.run([key, 1]).values[0].lower()
-        assert loaded_bytes() > 100e6  # Whisper base has 74 million weights.
+        loaded = look()
+        assert loaded["listener_has_weights"]
+        managed_bytes = sum(size for name, size in loaded["managed"].items() if "Whisper" in name)
+        assert managed_bytes > 100e6  # Whisper base has 74 million weights.
         host.request("/free", {"unload_models": True})
-        assert eventually(lambda: loaded_bytes() == 0)
+        assert eventually(lambda: not look()["listener_has_weights"])
 
 
 def test_load_text_reads_only_the_input_folder(host):

@@ -52,13 +52,15 @@ class ProbeProcess:
         kept = {"keep": ("MOSS_TTS_PIPE", {}), "keep_listener": ("MOSS_TTS_LISTENER", {})}
         return {"required": {"run": ("STRING", {})}, "optional": kept}
 
-    def look(self, run: str, **kept: object) -> tuple[dict]:
+    def look(self, run: str, **kept) -> tuple[dict]:
         from comfy import model_management
 
         alive = [type(item).__name__ for item in gc.get_objects() if "mosstts." in str(type(item).__module__)]
         managed = {model.part.name: model.loaded_size() for model in model_management.loaded_models()}
         settings = [torch.backends.cuda.cudnn_sdp_enabled(), str(torch.get_default_dtype()), torch.get_num_threads()]
         found = {"alive": alive, "managed": managed, "settings": settings, "random": torch.get_rng_state()}
+        if "keep_listener" in kept:
+            found["listener_has_weights"] = kept["keep_listener"].part.resident
         return ({**found, "resident": psutil.Process().memory_info().rss},)
 
 
