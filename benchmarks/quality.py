@@ -45,6 +45,9 @@ class Calibrated:
     def read(self, name: str) -> Tensor:
         return self.added[name] if name in self.added else self.original.read(name)
 
+    def read_rows(self, name: str, rows: range) -> Tensor:
+        return self.original.read_rows(name, rows)
+
 
 @torch.inference_mode()
 def main() -> None:

@@ -30,6 +30,7 @@ REQUESTS = [
 def like_a_gpu(monkeypatch):
     """With PyTorch's kernels for CUDA, as far as a CPU has them."""
     on_cuda = {Int8: (IntMmLinear,), Int4: (Int4PackLinear,)}
+    monkeypatch.setenv("MOSSTTS_KERNELS", "torch")
     monkeypatch.setattr(selection, "candidates", lambda form, _: on_cuda.get(form, ()))
     with torch.inference_mode():
         yield

@@ -83,6 +83,7 @@ def test_the_probe_passes_over_a_kernel_that_fails_or_is_wrong(monkeypatch):
         def hold(self, matrix):
             raise AttributeError("no such operator")
 
+    monkeypatch.setenv("MOSSTTS_KERNELS", "torch")
     monkeypatch.setattr(selection, "candidates", lambda *_: (Wrong, Failing))
     assert selection.fastest(Int4, (128, 128), hardware.placements(CPU, "int4", "sdpa")[0]) is Dequantizing
     assert_says_the_words(mosstts.load("demo", device="cpu", precision="int4"))
@@ -183,5 +184,6 @@ def test_float32_from_16_bit_weights_equals_plain_float32(monkeypatch):
     plain = tiny("delay")
     plain.main_module.placement = replace(plain.placement, lossless_fp16=False)
     expected = narrow.generate([request])[0].audio.samples
+    monkeypatch.setenv("MOSSTTS_KERNELS", "torch")
     monkeypatch.setattr(selection, "candidates", lambda *_: ())
     assert_close(plain.generate([request])[0].audio.samples, expected, 1e-5)

@@ -35,7 +35,9 @@ class Cancel(BaseException):
 
 
 @pytest.fixture(autouse=True)
-def inference_mode():
+def like_a_gpu(monkeypatch):
+    """A recorded graph holds PyTorch's operators, and would miss the calls of our CPU kernels."""
+    monkeypatch.setenv("MOSSTTS_KERNELS", "torch")
     with torch.inference_mode():
         yield
 

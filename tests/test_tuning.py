@@ -182,7 +182,8 @@ def test_the_other_tensors_are_copied_unchanged_in_bounded_shards(calibrated):
     assert {path.suffix for path in calibrated.folder.iterdir()} == {".json", ".safetensors"}
 
 
-def test_a_block_is_calibrated_on_all_takes_as_the_quantised_blocks_before_it_give_them(calibrated):
+def test_a_block_is_calibrated_on_all_takes_as_the_quantised_blocks_before_it_give_them(calibrated, monkeypatch):
+    monkeypatch.setenv("MOSSTTS_KERNELS", "torch")  # our kernels run a whole block without calling the hook below
     engine = calibrated.engine
     meta = engine.main_module.meta_module().backbone
 

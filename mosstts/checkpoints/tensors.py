@@ -48,7 +48,10 @@ class Stored:
         if rows is None:
             return self._read_pieces(self.shape, [0])
         row_bytes = self._bytes // self.shape[0]
-        return self._read_pieces((len(rows), *self.shape[1:]), [row * row_bytes for row in rows])
+        shape = (len(rows), *self.shape[1:])
+        if _is_run(rows):
+            return self._read_pieces(shape, [rows[0] * row_bytes])
+        return self._read_pieces(shape, [row * row_bytes for row in rows])
 
     def _read_pieces(self, shape: tuple[int, ...], offsets: list[int]) -> Tensor:
         """Fill a new tensor from pieces of equal size, which lie at `offsets` bytes into the stored one."""
@@ -84,6 +87,8 @@ class Pickled:
         _require_unchanged(self.path, self._version, _status(self.path))
         if rows is None:
             return self._mapped.clone()
+        if _is_run(rows):
+            return self._mapped[rows[0] : rows[-1] + 1].clone()
         return self._mapped[list(rows)]
 
 
@@ -173,6 +178,11 @@ class Tensors:
             f"The weights in {self.folder} do not fit the model that its config describes: {reason}. "
             "Use a complete, unconverted copy of one model."
         )
+
+
+def _is_run(rows: Sequence[int]) -> bool:
+    """Whether the rows follow one another, so that one read fetches them all."""
+    return isinstance(rows, range) and rows.step == 1
 
 
 def _first_row_bytes(stored: Stored | Pickled) -> bytes:

@@ -28,7 +28,9 @@ class DepthPass:
         self._repeated = state.repeated(penalty_window)
         self._position = 0
         self._codes: list[Tensor] = []
-        if model.fused:
+        if model.cpu_passes is not None:
+            self._angles = model.cpu_passes.angles(model.positions[None])
+        if model.fused or model.cpu_passes is not None:
             spec = model.spec
             shape = (len(state.hidden), spec.kv_heads, len(model.positions), spec.head_size)
             self._layers = [[state.hidden.new_empty(shape), state.hidden.new_empty(shape)] for _ in model.blocks]
@@ -41,6 +43,9 @@ class DepthPass:
         model = self._model
         index = self._position
         self._position += 1
+        if model.cpu_passes is not None:
+            angles = None if self._angles is None else self._angles[:, index : index + 1]
+            return model.cpu_passes.step(vector[:, None], self._layers, [index] * vector.shape[0], angles)
         if model.fused:
             position = model.positions[index].expand(len(vector))
             return model.run_blocks(

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from ..core.types import Sampling
 from ..kernels import sampling
+from ..kernels.cpu import probe as cpu_probe
+from ..kernels.cpu import sampling as cpu_sampling
 from ..kernels.cuda import operators
 from ..kernels.sampling import Settings
 
@@ -21,6 +23,9 @@ class Sampler:
         """[batch, channels, choices] to [batch, channels]. The `repeated` choices are penalised."""
         if self.fused and logits.shape[-1] <= operators.MAX_CHOICES:
             return operators.sample(logits, uniforms, repeated, self.settings)
+        library = cpu_probe.library() if logits.is_cpu else None
+        if library is not None and cpu_sampling.takes_choices(logits.shape[-1]):
+            return cpu_sampling.draw(library, logits, uniforms, repeated, self.settings)
         return sampling.draw(logits, uniforms, repeated, self.settings)
 
 

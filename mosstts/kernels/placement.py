@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 
 QUANTIZED = ("int8", "int4")
+SETTING = "MOSSTTS_KERNELS"  # "torch" turns our own kernels off
 
 
 @dataclass(frozen=True)

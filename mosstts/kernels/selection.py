@@ -6,6 +6,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from .cpu import layout
+from .cpu import probe as cpu_probe
+from .cpu.linear import CpuLinear
+from .cpu.matrix import PackedMatrix, ReadRows
 from .cuda import probe as cuda_probe
 from .cuda import timing as cuda_timing
 from .cuda.linear import CudaLinear
@@ -23,17 +27,40 @@ from .torch_products import (
 )
 
 MAX_RELATIVE_ERROR = 0.02
+CPU_FORMATS: dict[Form, layout.Format] = {
+    torch.float32: layout.FLOAT32,
+    torch.bfloat16: layout.BFLOAT16,
+    torch.float16: layout.FLOAT16,
+    Int8: layout.INT8,
+    Int4: layout.INT4,
+}
 
 
 def linear(matrix: Matrix, bias: Tensor | None, placement: Placement) -> Linear:
+    library = cpu_probe.library_for(placement)
+    if library is not None and isinstance(matrix, Int4):
+        return CpuLinear(PackedMatrix.of_int4(library, matrix, bias), bias)
     form = matrix.dtype if isinstance(matrix, Tensor) else type(matrix)
     if CudaLinear.takes_matrix(matrix) and _prefers_cuda_kernel(form, placement):
         return CudaLinear(matrix, bias, placement.dtype)
     return fastest(form, matrix.shape, placement)(matrix, bias)
 
 
+def packed_linear(
+    form: Form, shape: tuple[int, int], read: ReadRows, bias: Tensor | None, placement: Placement
+) -> Linear | None:
+    """A layer of our CPU kernels, which read and quantise a matrix piece by piece. None where they do not serve."""
+    library = cpu_probe.library_for(placement)
+    if library is None or form not in CPU_FORMATS:
+        return None
+    return CpuLinear(PackedMatrix.pack(library, CPU_FORMATS[form], shape, read, bias), bias)
+
+
 def kernel_name(placement: Placement) -> str:
     """The layer that a large matrix of a bfloat16 checkpoint gets, for `doctor`."""
+    library = cpu_probe.library_for(placement)
+    if library is not None:
+        return f"{CpuLinear.__name__} ({library.instruction_set.name})"
     form: Form = torch.bfloat16
     if placement.storage == "int8":
         form = Int8

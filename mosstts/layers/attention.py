@@ -4,6 +4,7 @@ Queries, keys and values arrive as [batch, positions, heads, head_size].
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import torch
@@ -28,14 +29,20 @@ class SpanView:
 
     def __init__(self, cache: KVCache, start: int, end: int, rows: slice = slice(None), flash: bool = False) -> None:
         self.cache = cache
+        self.start = start
+        self.rows = rows
+        self._end = end
         self._new = (rows, slice(None), slice(start, end))
         self._visible = (rows, slice(None), slice(0, end))
         self._flash = flash
-        visible = torch.arange(end, device=cache.device)
-        self.positions = visible[None, start:]
-        self._mask = None
-        if end - start > 1:
-            self._mask = _additive_mask(visible <= visible[start:, None], cache.shape.dtype)
+        self.positions = torch.arange(start, end, device=cache.device)[None]
+
+    @cached_property
+    def _mask(self) -> Tensor | None:
+        if self._end - self.start == 1:
+            return None
+        key_positions = torch.arange(self._end, device=self.cache.device)
+        return _additive_mask(key_positions <= self.positions.T, self.cache.shape.dtype)
 
     def attend(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         self.cache.write(layer, self._new, keys.transpose(1, 2), values.transpose(1, 2))
@@ -54,11 +61,15 @@ class StepView:
     def __init__(self, cache: KVCache, position: Tensor, span: int, flash: bool = False) -> None:
         self.cache = cache
         self.positions = position[:, None]
+        self._span = span
         self._new = (torch.arange(len(position), device=position.device), slice(None), position)
         self._visible = (slice(None), slice(None), slice(0, span))
         self._lengths = (position + 1).int() if flash else None
-        is_visible = torch.arange(span, device=position.device) <= self.positions
-        self._mask = _additive_mask(is_visible[:, None, None], cache.shape.dtype)
+
+    @cached_property
+    def _mask(self) -> Tensor:
+        is_visible = torch.arange(self._span, device=self.positions.device) <= self.positions
+        return _additive_mask(is_visible[:, None, None], self.cache.shape.dtype)
 
     def attend(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         self.cache.write(layer, self._new, keys[:, 0], values[:, 0])
@@ -103,12 +114,18 @@ class WindowView:
         start = cache.position
         cache.position += x.shape[1]
         self.positions = torch.arange(start, cache.position, device=x.device)[None]
-        key_positions = torch.arange(max(0, start - cache.window + 1), cache.position, device=x.device)
-        distance = self.positions.T - key_positions
-        self._mask = _additive_mask((distance >= 0) & (distance < cache.window), x.dtype)
+        self.kept = min(start, cache.window - 1)  # the earlier positions that the cache holds
+        self._keys = (start - self.kept, cache.position)
+        self._dtype = x.dtype
+
+    @cached_property
+    def _mask(self) -> Tensor:
+        distance = self.positions.T - torch.arange(*self._keys, device=self.positions.device)
+        return _additive_mask((distance >= 0) & (distance < self.cache.window), self._dtype)
 
     def attend(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         all_keys, all_values = self.cache.extend(layer, keys.transpose(1, 2), values.transpose(1, 2))
+        self.cache.trim(layer)
         return attention(queries, all_keys, all_values, self._mask)
 
 

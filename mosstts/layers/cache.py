@@ -115,11 +115,13 @@ class WindowCache:
         self.layers: dict[int, tuple[Tensor, Tensor]] = {}
 
     def extend(self, layer: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the kept entries followed by the new ones, all [batch, heads, positions, head_size]."""
-        if layer in self.layers:
-            kept_keys, kept_values = self.layers[layer]
-            keys = torch.cat([kept_keys, keys], 2)
-            values = torch.cat([kept_values, values], 2)
+        """Append the new entries, and return all of them as [batch, heads, positions, head_size]. `trim` follows."""
+        kept_keys, kept_values = self.layers.get(layer, (keys[:, :, :0], values[:, :, :0]))
+        self.layers[layer] = (torch.cat([kept_keys, keys], 2), torch.cat([kept_values, values], 2))
+        return self.layers[layer]
+
+    def trim(self, layer: int) -> None:
+        """Drop the entries that the next chunk cannot see."""
+        keys, values = self.layers[layer]
         first = max(0, keys.shape[2] - self.window + 1)
         self.layers[layer] = (keys[:, :, first:].clone(), values[:, :, first:].clone())
-        return keys, values

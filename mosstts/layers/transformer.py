@@ -12,6 +12,8 @@ from ..kernels.linear import Activation
 from ..kernels.placement import Placement
 from .attention import Attending, FusedStepView, StepView, View
 from .cache import CacheShape, KVCache
+from .cpu_passes import CpuPasses
+from .module_list import ModuleList
 from .norm import LayerNorm, RMSNorm
 from .rotary import Pairing, Rotary, Rotation
 from .weights import Weights
@@ -143,7 +145,7 @@ class Transformer(nn.Module):
         super().__init__()
         style = spec.style
         placement = weights.placement
-        self.blocks = nn.ModuleList(Block(weights / style.blocks / n, spec, n) for n in range(spec.layers))
+        self.blocks = ModuleList(Block(weights / style.blocks / n, spec, n) for n in range(spec.layers))
         self.norm = None
         if style.final_norm:
             self.norm = style.norm(weights / style.final_norm, spec.width, spec.eps)
@@ -155,6 +157,7 @@ class Transformer(nn.Module):
         self.prefix = weights.prefix
         self.flash = placement.flash
         self.fused = weights.uses_cuda_kernels and operators.takes_attention(spec.heads, spec.kv_heads, spec.head_size)
+        self.cpu_passes = CpuPasses.of(self)
 
     @property
     def frequencies(self) -> Tensor | None:
@@ -163,8 +166,10 @@ class Transformer(nn.Module):
     def rotation(self, positions: Tensor, dtype: torch.dtype) -> Rotation | None:
         return None if self.rotary is None else self.rotary(positions, dtype)
 
-    def forward(self, x: Tensor, view: View, on_layer: Callable[[], None] | None = None) -> Tensor:
+    def forward(self, x: Tensor, view: View, on_layer: Callable[[], None] = lambda: None) -> Tensor:
         """[batch, positions, width] in and out. `on_layer` lets a long pass be cancelled."""
+        if self.cpu_passes is not None and self.cpu_passes.takes(view):
+            return self.cpu_passes.run(x, view, on_layer)
         return self.run_blocks(x, view, self.rotation(view.positions, x.dtype), on_layer)
 
     def step(self, x: Tensor, cache: KVCache, position: Tensor, span: int) -> Tensor:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Protocol
 
 import torch
@@ -17,7 +18,7 @@ from ..kernels import selection
 from ..kernels.cuda import probe as cuda_probe
 from ..kernels.linear import Linear
 from ..kernels.placement import QUANTIZED, Placement
-from ..kernels.quantized import GROUP, Int4, Int8, Matrix, stacked
+from ..kernels.quantized import GROUP, Form, Int4, Int8, Matrix, stacked
 
 Shape = tuple[int, ...]
 
@@ -87,15 +88,29 @@ class Weights:
 
     def linear(self, outputs: Mapping[str, int], inputs: int, bias: bool = False) -> Linear:
         """One layer that computes the named projections side by side."""
-        matrix = _join([self._matrix(f"{name}.weight", size, inputs) for name, size in outputs.items()])
         biases = None
         if bias:
             biases = torch.cat([self.tensor(f"{name}.bias", size) for name, size in outputs.items()])
+        parts = {f"{name}.weight": size for name, size in outputs.items()}
+        is_calibrated = any(f"{name}.pairs" in self for name in parts)
+        if not is_calibrated:
+            read = partial(self._stacked_rows, parts, inputs)
+            layer = selection.packed_linear(
+                self._form(inputs), (sum(parts.values()), inputs), read, biases, self.placement
+            )
+            if layer is not None:
+                return layer
+        matrix = _join([self._matrix(name, size, inputs) for name, size in parts.items()])
         return selection.linear(matrix, biases, self.placement)
 
     def head(self, rows: Tensor) -> Linear:
         """An output layer from rows that were read already. It is never quantised, because that ends takes early."""
-        return selection.linear(rows.to(self._dense_dtype), None, self.placement)
+        outputs, inputs = rows.shape
+        dtype = self._dense_dtype
+        layer = selection.packed_linear(
+            dtype, (outputs, inputs), lambda start, stop: rows[start:stop], None, self.placement
+        )
+        return selection.linear(rows.to(dtype), None, self.placement) if layer is None else layer
 
     def constant(self, values: Sequence[int]) -> Tensor:
         return torch.tensor(values, device=self.placement.device)
@@ -108,14 +123,33 @@ class Weights:
             return self.source.dtype
         return torch.bfloat16 if storage in QUANTIZED else getattr(torch, storage)
 
-    def _matrix(self, name: str, outputs: int, inputs: int) -> Matrix:
+    def _form(self, inputs: int) -> Form:
+        """How a large matrix with so many inputs is held."""
         storage = self.placement.storage
+        if storage not in QUANTIZED:
+            return self._dense_dtype
+        return Int4 if storage == "int4" and inputs % GROUP == 0 else Int8
+
+    def _matrix(self, name: str, outputs: int, inputs: int) -> Matrix:
         if f"{name}.pairs" in self:
             return self._calibrated_matrix(name, outputs, inputs)
         weight = self.tensor(name, outputs, inputs, dtype=self._dense_dtype)
-        if storage not in QUANTIZED:
-            return weight
-        return Int4.rounded(weight) if storage == "int4" and inputs % GROUP == 0 else Int8.rounded(weight)
+        form = self._form(inputs)
+        return weight if isinstance(form, torch.dtype) else form.rounded(weight)
+
+    def _stacked_rows(self, parts: Mapping[str, int], inputs: int, start: int, stop: int) -> Tensor:
+        """Rows `start` to `stop` of the matrix that has those of each named part in turn."""
+        pieces = []
+        first = 0
+        for name, size in parts.items():
+            rows = range(max(start - first, 0), min(stop - first, size))
+            first += size
+            if not rows:
+                continue
+            if rows.start == 0:
+                self._claim(name, (size, inputs))
+            pieces.append(self.source.read_rows(self.prefix + name, rows))
+        return _join(pieces)
 
     def _calibrated_matrix(self, name: str, outputs: int, inputs: int) -> Int4:
         """A matrix as `mosstts quantize` stores it."""

@@ -18,6 +18,7 @@ from ...checkpoints.store import Store
 from ...core.storage import default_folder
 from ...engine import catalog
 from ...kernels import selection
+from ...kernels.cpu import probe as cpu_probe
 from ...kernels.cuda import probe
 from ...kernels.placement import Placement
 from ...models import sizing
@@ -25,7 +26,7 @@ from ...runtime.device import placements
 from ...runtime.memory import free_bytes
 
 PACKAGES = """numpy scipy av tokenizers sentencepiece safetensors huggingface_hub aiohttp transformers unicode-rbnf
-    pypinyin markdown-it-py flash-attn"""
+    pypinyin markdown-it-py llvmlite flash-attn"""
 SETTINGS = ("HF_ENDPOINT", "HF_TOKEN", "MOSSTTS_API_KEY", "MOSSTTS_KERNELS", "PYTORCH_CUDA_ALLOC_CONF")
 GIB = 2**30
 
@@ -81,6 +82,8 @@ def _kernels(allowed: list[Placement]) -> Iterator[str]:
     names = [f"{placement.storage} {selection.kernel_name(placement)}" for placement in allowed]
     yield f"Kernels: {', '.join(names)}"
     smallest = allowed[-1]
+    if smallest.device.type == "cpu" and cpu_probe.obstacle():
+        yield f"Our CPU kernels are off, so PyTorch's slower ones run: {cpu_probe.obstacle()}"
     if smallest.device.type != "cuda":
         return
     obstacle = probe.obstacle(smallest.device, smallest.dtype)
