@@ -213,12 +213,12 @@ class Code:
         return Value(self, self.builder.call(module.globals[name], [argument.raw for argument in arguments]))
 
     def prefetch(self, address: Value, size: int) -> None:
-        """Start reading `size` bytes into the second-level cache. Any address is allowed."""
+        """Start reading `size` bytes into the cache. Any address is allowed."""
         for_reading = self.value(0, INT32)
-        locality = self.value(2, INT32)
+        into_all_levels = self.value(3, INT32)
         is_data = self.value(1, INT32)
         for offset in range(0, size, CACHE_LINE_BYTES):
-            self.intrinsic("prefetch.p0", VOID, address + offset, for_reading, locality, is_data)
+            self.intrinsic("prefetch.p0", VOID, address + offset, for_reading, into_all_levels, is_data)
 
     def when(self, condition: Value) -> AbstractContextManager[None]:
         return self.builder.if_then(condition.raw)

@@ -13,7 +13,8 @@ def add_pair_products(sums: Value, weights: Value, inputs: Value) -> Value:
     if code.instruction_set == AVX2:
         return sums + code.intrinsic("x86.avx2.pmadd.wd", sums.type, weights, inputs)
     if code.instruction_set != NEON:
-        return _vnni("vpdpwssd", sums, weights, inputs)
+        # No sum comes near saturating. LLVM would split the plain instruction into two, which halves its speed.
+        return _vnni("vpdpwssds", sums, weights, inputs)
     for first in (0, 1):
         lanes = range(first, shorts.count, 2)
         sums = sums + weights.shuffle(lanes).convert("sext", INT32) * inputs.shuffle(lanes).convert("sext", INT32)
