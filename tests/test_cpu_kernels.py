@@ -2,6 +2,7 @@
 
 import math
 import re
+import subprocess
 import sys
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ import llvmlite.binding as llvm
 import pytest
 import torch
 import torch.nn.functional as F
+from support.paths import ROOT
 
 from mosstts.cli.diagnostics import machine
 from mosstts.kernels import code_cache, sampling
@@ -28,8 +30,8 @@ from mosstts.models.moss.codec import spec as codec
 CPU = torch.device("cpu")
 FLOAT32 = Placement(CPU, torch.float32, "float32")
 every_format = pytest.mark.parametrize("form", layout.FORMATS, ids=lambda form: form.name)
-# The integer formats round their inputs, to 16 and to 8 bits.
-MAX_ERRORS = {layout.INT8: 1e-4, layout.INT4: 2e-2}
+# The integer formats round their inputs, and int16 is compared with weights that were not rounded.
+MAX_ERRORS = {layout.INT16: 3e-4, layout.INT8: 1e-4, layout.INT4: 2e-2}
 SPECS = {
     "qwen": TransformerSpec(qwen.STYLE, 2, 72, 104, 6, 2, 24, 1e-6, 1e4),
     "qwen without positions": TransformerSpec(qwen.STYLE, 1, 24, 40, 2, 1, 8, 1e-6, None),
@@ -187,6 +189,12 @@ def test_a_number_that_is_not_finite_reaches_the_result(kernels, form, bad):
     assert torch.equal(packed(kernels, form, weight)(x).isfinite(), expected)
 
 
+def test_the_largest_sums_of_whole_numbers_do_not_overflow(kernels):
+    signs = torch.tensor([[1.0], [-1.0]]).expand(2, 64)
+    for form in (layout.INT16, layout.INT8):
+        assert relative_error(packed(kernels, form, signs)(signs), signs @ plain(form, signs).float().T) < 1e-5
+
+
 def test_packing_gives_the_released_int8_and_int4_numbers(kernels):
     weight = (normal(96, 512) * torch.logspace(-4, 2, 96)[:, None]).bfloat16()
     weight[3] = 0
@@ -332,3 +340,16 @@ def test_code_is_compiled_once_and_again_if_its_file_is_damaged(tmp_path, monkey
     path.write_bytes(path.read_bytes()[:-1])
     assert code_cache.cached_code("cpu", "key", lambda: b"third") == b"third"
     assert code_cache.cached_code("cpu", "other key", lambda: b"fourth") == b"fourth"
+
+
+def test_opening_a_model_and_speaking_do_not_import_pytorchs_compiler():
+    """That import takes seconds, and most operators on the `meta` device cause it."""
+    script = """
+import sys
+from support.families import FAMILIES, tiny
+from mosstts import Request
+for family in FAMILIES:
+    tiny(family, precision="int4").generate([Request("Hello.", max_new_tokens=34)])
+    assert "torch._dynamo" not in sys.modules and "sympy" not in sys.modules, family
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=ROOT / "tests", check=True)

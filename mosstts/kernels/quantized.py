@@ -8,6 +8,8 @@ from typing import NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
+from .joining import concatenate
+
 GROUP = 32  # neighbouring inputs that share an int4 scale
 ROWS_AT_ONCE = 512  # bounds the float32 temporaries
 MIN_SCALE = 1e-20  # stands in for the scale of a row of zeros
@@ -21,6 +23,9 @@ class Int8(NamedTuple):
 
     @classmethod
     def rounded(cls, weight: Tensor) -> Int8:
+        if weight.is_meta:
+            return cls(_meta(torch.int8, *weight.shape), _meta(torch.bfloat16, len(weight)))
+
         def of_rows(rows: Tensor) -> Int8:
             scales = (rows.abs().amax(1) / 127).clamp(min=MIN_SCALE).bfloat16()
             values = rows.div_(scales[:, None]).round_().clamp_(-127, 127)
@@ -50,6 +55,11 @@ class Int4(NamedTuple):
 
     @classmethod
     def rounded(cls, weight: Tensor) -> Int4:
+        if weight.is_meta:
+            outputs, inputs = weight.shape
+            grids = _meta(torch.bfloat16, outputs, inputs // GROUP)
+            return cls(_meta(torch.uint8, outputs, inputs // 2), grids, _meta(torch.bfloat16, *grids.shape))
+
         def of_rows(rows: Tensor) -> Int4:
             groups = rows.unflatten(1, (-1, GROUP))
             scales, middles = grid(groups.amin(2), groups.amax(2))
@@ -87,9 +97,13 @@ def nearest_levels(weight: Tensor, scales: Tensor, middles: Tensor) -> Tensor:
 
 def stacked(matrices: Sequence[Quantized]) -> Quantized:
     """One matrix with the rows of all."""
-    return type(matrices[0])(*map(torch.cat, zip(*matrices, strict=True)))
+    return type(matrices[0])(*map(concatenate, zip(*matrices, strict=True)))
 
 
 def _in_pieces(quantize: Callable[[Tensor], Quantized], weight: Tensor) -> Quantized:
-    pieces = [weight] if weight.is_meta else weight.split(ROWS_AT_ONCE)
-    return stacked([quantize(rows.to(torch.float32, copy=True)) for rows in pieces])
+    return stacked([quantize(rows.to(torch.float32, copy=True)) for rows in weight.split(ROWS_AT_ONCE)])
+
+
+def _meta(dtype: torch.dtype, *shape: int) -> Tensor:
+    """A field without values. Computing it on the `meta` device would take seconds, as `joining.py` explains."""
+    return torch.empty(shape, dtype=dtype, device="meta")

@@ -53,7 +53,9 @@ def packed_linear(
     library = cpu_probe.library_for(placement)
     if library is None or form not in CPU_FORMATS:
         return None
-    return CpuLinear(PackedMatrix.pack(library, CPU_FORMATS[form], shape, read, bias), bias)
+    # A codec's decoder is rounded to float16 beside a narrower model. Whole numbers of that size multiply faster.
+    packed_format = layout.INT16 if placement.storage == "float16" else CPU_FORMATS[form]
+    return CpuLinear(PackedMatrix.pack(library, packed_format, shape, read, bias), bias)
 
 
 def kernel_name(placement: Placement) -> str:

@@ -27,7 +27,8 @@ class CpuPasses:
     def __init__(self, stack: Stack, rotary: Rotary | None) -> None:
         self._stack = stack
         self._rotary = rotary
-        self._steps: dict[int, Pass] = {}  # by the size of the batch
+        # By the size of the batch. A step takes its pass out, so that two threads never share one.
+        self._steps: dict[int, Pass] = {}
 
     @classmethod
     def of(cls, model: Transformer) -> CpuPasses | None:
@@ -80,12 +81,12 @@ class CpuPasses:
         """One position for each row, in one native call. `layers` are as in `KVCache`."""
         self._require_layers(layers)
         batch = len(starts)
-        if batch not in self._steps:
-            self._steps[batch] = Pass(self._stack, batch, 1)
-        run = self._steps[batch]
+        run = self._steps.pop(batch, None) or Pass(self._stack, batch, 1)
         run.begin(x, starts, angles)
         run.run_blocks(0, layers)
-        return run.result()
+        result = run.result()
+        self._steps[batch] = run
+        return result
 
     def _span(self, x: Tensor, view: SpanView, on_layer: OnLayer) -> Tensor:
         """A chunk of a prompt. Each block is a call of its own, so that the pass can be cancelled."""

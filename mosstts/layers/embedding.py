@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor, nn
 
 from ..kernels.cuda import operators
+from ..kernels.joining import stack
 from .weights import StoredTable, Weights
 
 
@@ -21,7 +21,7 @@ class TokenEmbedding(nn.Module):
         super().__init__()
         placement = weights.placement
         self.text = text
-        self.register_buffer("audio", torch.stack(list(audio)))
+        self.register_buffer("audio", stack(audio))
         self.register_buffer("codebook_indices", weights.constant(range(len(audio))))
         self.register_buffer("step_ids", weights.constant(step_ids))
         self.register_buffer("step_vectors", text.rows(step_ids, placement.device, placement.dtype))

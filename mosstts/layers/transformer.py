@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..kernels.cuda import operators
+from ..kernels.joining import concatenate
 from ..kernels.linear import Activation
 from ..kernels.placement import Placement
 from .attention import Attending, FusedStepView, StepView, View
@@ -199,4 +200,4 @@ def _qk_gain(weights: Weights, spec: TransformerSpec) -> Tensor | None:
     query_name, key_name = spec.style.qk_norms
     query_gain = weights.tensor(f"{query_name}.weight", spec.head_size)
     key_gain = weights.tensor(f"{key_name}.weight", spec.head_size)
-    return torch.cat([query_gain.expand(spec.heads, -1), key_gain.expand(spec.kv_heads, -1)])
+    return concatenate([query_gain.expand(spec.heads, -1), key_gain.expand(spec.kv_heads, -1)])

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from ..kernels import selection
 from ..kernels.cuda import probe as cuda_probe
+from ..kernels.joining import concatenate
 from ..kernels.linear import Linear
 from ..kernels.placement import QUANTIZED, Placement
 from ..kernels.quantized import GROUP, Form, Int4, Int8, Matrix, stacked
@@ -90,7 +91,7 @@ class Weights:
         """One layer that computes the named projections side by side."""
         biases = None
         if bias:
-            biases = torch.cat([self.tensor(f"{name}.bias", size) for name, size in outputs.items()])
+            biases = concatenate([self.tensor(f"{name}.bias", size) for name, size in outputs.items()])
         parts = {f"{name}.weight": size for name, size in outputs.items()}
         is_calibrated = any(f"{name}.pairs" in self for name in parts)
         if not is_calibrated:
@@ -170,4 +171,4 @@ class Weights:
 def _join(pieces: list[Any]) -> Any:
     if len(pieces) == 1:
         return pieces[0]
-    return torch.cat(pieces) if isinstance(pieces[0], Tensor) else stacked(pieces)
+    return concatenate(pieces) if isinstance(pieces[0], Tensor) else stacked(pieces)

@@ -17,6 +17,7 @@ CACHE_LINE_BYTES = 64
 SCRATCH_BYTES = 1 << 16  # for each thread; Windows would need a library call for so large a stack frame
 MAX_HEAD_SIZE = 256  # what attention can hold in the scratch memory
 MAX_CHOICES = 4096  # likewise for sampling
+MAX_INT16_LEVEL = 8191  # of weights and of inputs, so that a block's sum fits into 32 bits
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,14 @@ class Format:
 FLOAT32 = Format("float32", torch.float32, block_words=32, record_bytes=128)
 BFLOAT16 = Format("bfloat16", torch.bfloat16, block_words=16, record_bytes=128)
 FLOAT16 = Format("float16", torch.float16, block_words=16, record_bytes=128)
-# A record is 32 inputs of 16 bits, and their scale.
+# In the next two, a record is 32 inputs of 16 bits and their scale.
+INT16 = Format("int16", torch.float32, block_words=16, record_bytes=68)
 INT8 = Format("int8", torch.bfloat16, block_words=8, record_bytes=68)
 # A block is four words of levels, and one of the scale and the middle. A record is 32 inputs of 8 bits, their scale and
 # their sum.
 INT4 = Format("int4", torch.bfloat16, block_words=5, record_bytes=40)
 
-FORMATS = (FLOAT32, BFLOAT16, FLOAT16, INT8, INT4)
+FORMATS = (FLOAT32, BFLOAT16, FLOAT16, INT16, INT8, INT4)
 
 
 def pieces(total: int, size: int) -> int:

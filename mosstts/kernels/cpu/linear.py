@@ -1,11 +1,36 @@
 """The linear layer of our CPU kernels."""
 
+import torch
 from torch import Tensor
 
 from ..linear import Linear
 from .layout import padded
-from .matrix import PackedMatrix, padded_matrix
-from .program import Program, new_floats, require
+from .matrix import PackedMatrix
+from .program import Program, new_floats
+
+MAX_STEP_ROWS = 8  # up to here, setting a product up takes about as long as running it
+
+
+class Product:
+    """The program and the working memory for one matrix and a number of rows. It can run many times."""
+
+    @torch.inference_mode(False)  # so that its tensors can be written in and out of that mode
+    def __init__(self, matrix: PackedMatrix, rows: int) -> None:
+        outputs, inputs = matrix.shape
+        source = new_floats(rows, padded(inputs))
+        target = new_floats(rows, padded(outputs))
+        self._input = source[:, :inputs]
+        self._output = target[:, :outputs]
+        self._program = Program(matrix.library)
+        matrix.add_product(self._program, source, new_floats(matrix.record_floats(rows)), target)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        """The result is valid until the next call."""
+        if x.shape != self._input.shape:
+            raise ValueError(f"A kernel needs inputs of shape {list(self._input.shape)}, and got {list(x.shape)}.")
+        self._input.copy_(x)
+        self._program.run()
+        return self._output
 
 
 class CpuLinear(Linear):
@@ -13,18 +38,18 @@ class CpuLinear(Linear):
 
     def hold(self, matrix: PackedMatrix) -> None:
         self.matrix = matrix
+        # The last step's product, by its rows. A call takes it out, so that two threads never share it.
+        self._kept: dict[int, Product] = {}
 
     def forward(self, x: Tensor) -> Tensor:
-        rows = self.product(x.reshape(-1, x.shape[-1]))
-        return rows.to(x.dtype).view(*x.shape[:-1], self.outputs)
+        return self.product(x.reshape(-1, x.shape[-1])).view(*x.shape[:-1], self.outputs)
 
     def product(self, rows: Tensor) -> Tensor:
-        matrix = self.matrix
         count = rows.shape[0]
-        source = rows.float().contiguous()
-        require(source, (count, self.inputs))
-        target = new_floats(count, padded(self.outputs))
-        program = Program(matrix.library)
-        matrix.add_product(program, padded_matrix(source, count), new_floats(matrix.record_floats(count)), target)
-        program.run()
-        return target[:, : self.outputs].contiguous()
+        product = self._kept.pop(count, None) or Product(self.matrix, count)
+        if count > MAX_STEP_ROWS:
+            return product(rows).to(rows.dtype).contiguous()
+        result = product(rows).to(rows.dtype, copy=True, memory_format=torch.contiguous_format)
+        self._kept.clear()
+        self._kept[count] = product
+        return result

@@ -50,7 +50,7 @@ class PackedMatrix:
             stop = min(start + piece_rows, outputs)
             rows = read(start, stop).to(form.source_dtype).contiguous()
             require(rows, (stop - start, inputs), form.source_dtype)
-            matrix._pack_rows(start, padded_matrix(rows, padded(len(rows))))
+            matrix._pack_rows(start, _padded_to_blocks(rows))
         return matrix
 
     @classmethod
@@ -132,12 +132,10 @@ class PackedMatrix:
         program.run()
 
 
-def padded_matrix(matrix: Tensor, rows: int) -> Tensor:
-    """The matrix with `rows` rows of whole blocks. What is added is zero."""
-    given_rows, width = matrix.shape
-    if given_rows == rows and width % BLOCK == 0:
-        return matrix
-    return F.pad(matrix, (0, padded(width) - width, 0, rows - given_rows))
+def _padded_to_blocks(matrix: Tensor) -> Tensor:
+    rows, width = matrix.shape
+    padding = (0, -width % BLOCK, 0, -rows % BLOCK)
+    return F.pad(matrix, padding) if any(padding) else matrix
 
 
 def padded_vector(vector: Tensor | None, width: int, default: float) -> Tensor:

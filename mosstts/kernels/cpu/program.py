@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import struct
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -19,6 +20,22 @@ class Launch(ctypes.Structure):
     """What each thread is given."""
 
     _fields_ = (("table", ctypes.c_int64), ("operations", ctypes.c_int64), ("scratch", ctypes.c_int64))
+
+
+class Scratch(threading.local):
+    """The kernels' scratch memory. Each thread that runs programs has its own, for itself and its helpers."""
+
+    threads = 0
+    memory: Tensor
+
+    def address(self, threads: int) -> int:
+        if threads > self.threads:
+            self.memory = torch.empty(threads * SCRATCH_BYTES, dtype=torch.uint8, device="cpu")
+            self.threads = threads
+        return self.memory.data_ptr()
+
+
+_scratch = Scratch()
 
 
 class Program:
@@ -53,8 +70,7 @@ class Program:
         rows = self._table[start:stop]
         rows[:, : DONE_CELL + 1] = 0
         threads = min(torch.get_num_threads(), self._max_tasks)
-        scratch = torch.empty(threads * SCRATCH_BYTES, dtype=torch.uint8, device="cpu")
-        launch = Launch(self._table_address + start * ROW_CELLS * CELL_BYTES, len(rows), scratch.data_ptr())
+        launch = Launch(self._table_address + start * ROW_CELLS * CELL_BYTES, len(rows), _scratch.address(threads))
         if parallel_for()(0, threads, 1, self.library.address("work"), ctypes.addressof(launch)):
             raise RuntimeError("PyTorch could not start its threads")
 

@@ -73,32 +73,46 @@ class Float16(Float32):
         return [half.load(vector(HALF, code.lanes)).convert("fpext", FLOAT) for half in halves]
 
 
-class Int8(Arithmetic):
-    """A vector of words holds two weights of each output, and then two more of each.
-
-    The inputs keep 16 bits, because with 8 their rounding would cost about as much quality as that of the weights.
-    """
+class Int16(Arithmetic):
+    """Weights and inputs of 14 bits. That is about as exact as float16 weights are, and multiplies twice as fast."""
 
     sum_type = INT32
-    steps = 8
-    parts = 2
+    steps = 16
+    parts = 1
+    unrolled_steps = 4
+    max_input_level = layout.MAX_INT16_LEVEL
     SCALE_OFFSET = 2 * BLOCK
 
     def write_record(self, record: Value, inputs: Value) -> None:
-        levels, scale = _quantized(inputs, 32767)
+        levels, scale = _quantized(inputs, self.max_input_level)
         record.store(levels.convert("trunc", INT16))
         (record + self.SCALE_OFFSET).store(scale)
 
     def load_weights(self, words: Value) -> list[Value]:
-        code = words.code
-        halves = [words, words + code.vector_bytes // 2]
-        return [half.load(vector(INT8, 2 * code.lanes)).convert("sext", INT16) for half in halves]
+        return [words.load(words.code.integers)]
 
     def accumulate(self, sums: Value, weights: Value, inputs: Value) -> Value:
         return dots.add_pair_products(sums, weights, inputs)
 
     def add_block(self, totals: Value, sums: Value, record: Value, grid: list[Value]) -> Value:
         return maths.multiply_add(sums.convert("sitofp", FLOAT), (record + self.SCALE_OFFSET).load(FLOAT), totals)
+
+
+class Int8(Int16):
+    """A vector of words holds two weights of each output, and then two more of each.
+
+    The inputs keep 16 bits, so that their rounding adds next to nothing to that of the weights.
+    """
+
+    steps = 8
+    parts = 2
+    unrolled_steps = 2
+    max_input_level = 32767
+
+    def load_weights(self, words: Value) -> list[Value]:
+        code = words.code
+        halves = [words, words + code.vector_bytes // 2]
+        return [half.load(vector(INT8, 2 * code.lanes)).convert("sext", INT16) for half in halves]
 
 
 class Int4(Arithmetic):
@@ -144,6 +158,7 @@ ARITHMETIC: dict[Format, Arithmetic] = {
     layout.FLOAT32: Float32(),
     layout.BFLOAT16: BFloat16(),
     layout.FLOAT16: Float16(),
+    layout.INT16: Int16(),
     layout.INT8: Int8(),
     layout.INT4: Int4(),
 }

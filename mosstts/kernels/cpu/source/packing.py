@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from ...quantized import MIN_SCALE
 from .. import layout
-from ..layout import BLOCK, WORD_BYTES, Format
+from ..layout import BLOCK, MAX_INT16_LEVEL, WORD_BYTES, Format
 from ..operations import Pack
 from . import maths
 from .code import INT16, Code, Value
@@ -30,9 +30,7 @@ def write_pack(code: Code, form: Format) -> None:
             columns += _transposed([(first + row_bytes * row).load(code.integers) for row in range(code.lanes)])
         return columns
 
-    scales = code.value(1, code.floats)
-    if form == layout.INT8:
-        scales = _int8_scales(code, given.blocks, source_words)
+    scales = _scales(code, form, given.blocks, source_words)
     (given.scales + code.task * code.vector_bytes).store(scales)
     for block in code.range(0, given.blocks):
         target = words + block * block_bytes
@@ -41,10 +39,12 @@ def write_pack(code: Code, form: Format) -> None:
 
 
 def _packed_words(form: Format, source: list[Value], scales: Value) -> list[Value]:
+    if form == layout.INT16:
+        return _int16_words(_weights(form, source), scales)
     if form == layout.INT8:
-        return _int8_words(_weights(source), scales)
+        return _int8_words(_weights(form, source), scales)
     if form == layout.INT4:
-        return _int4_words(_weights(source))
+        return _int4_words(_weights(form, source))
     if form == layout.FLOAT16:
         return [_joined_halves(words, words >> 16) for words in source]
     return source
@@ -64,7 +64,10 @@ def _transposed(rows: list[Value]) -> list[Value]:
     return rows
 
 
-def _weights(source: list[Value]) -> list[Value]:
+def _weights(form: Format, source: list[Value]) -> list[Value]:
+    """The numbers in the source's words."""
+    if form.source_dtype.itemsize == WORD_BYTES:
+        return [words.view(words.code.floats) for words in source]
     weights = []
     for words in source:
         weights += maths.bfloat16_pair(words)
@@ -76,12 +79,23 @@ def _joined_halves(first: Value, second: Value) -> Value:
     return first.convert("trunc", INT16).shuffle(range(2 * first.lanes), second.convert("trunc", INT16))
 
 
-def _int8_scales(code: Code, blocks: Value, source_words: Callable[[Value], list[Value]]) -> Value:
+def _scales(code: Code, form: Format, blocks: Value, source_words: Callable[[Value], list[Value]]) -> Value:
+    """What one unit of each output's weights is worth."""
+    if form not in (layout.INT8, layout.INT16):
+        return code.value(1, code.floats)
     peaks = code.value(0, code.integers)
     for block in code.range(0, blocks, updating=[peaks]):
-        for weights in _weights(source_words(block)):
+        for weights in _weights(form, source_words(block)):
             peaks.set(maths.larger(peaks, maths.magnitude_bits(weights)))
+    if form == layout.INT16:
+        return maths.larger(peaks.view(code.floats) / MAX_INT16_LEVEL, MIN_SCALE)
     return maths.nearest_bfloat16(maths.larger(peaks.view(code.floats) / 127, MIN_SCALE))
+
+
+def _int16_words(weights: list[Value], scales: Value) -> list[Value]:
+    units = maths.reciprocal(scales)
+    values = [maths.rounded(weight * units) & 0xFFFF for weight in weights]
+    return [even | (odd << 16) for even, odd in zip(values[::2], values[1::2], strict=True)]
 
 
 def _int8_words(weights: list[Value], scales: Value) -> list[Value]:

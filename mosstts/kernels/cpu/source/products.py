@@ -148,7 +148,7 @@ class Tile:
 
 
 def _prefetch_across_pages(address: Value, size: int) -> None:
-    """Prefetch `size` bytes of the group of pages that holds `address`, such that a sweep of the group fetches all of it.
+    """Prefetch `size` bytes of the group of pages that holds `address`. A sweep of the group fetches all of it.
 
     The cache lines are dealt out to the pages in turn. A core follows each page with a prefetcher of its own, so it
     reads a third faster this way than when it finishes one page before the next.

@@ -80,5 +80,6 @@ def _projection(weights: Weights, inputs: int, outputs: int) -> nn.Module:
         return nn.Identity()
     gain = weights.tensor("parametrizations.weight.original0", outputs, 1, 1)[..., 0]
     direction = weights.tensor("parametrizations.weight.original1", outputs, inputs, 1)[..., 0]
-    weight = direction * (gain / direction.norm(dim=1, keepdim=True))
+    # Arithmetic on the `meta` device would import PyTorch's compiler, which takes seconds.
+    weight = direction if direction.is_meta else direction * (gain / direction.norm(dim=1, keepdim=True))
     return Dense(weight, weights.tensor("bias", outputs))
