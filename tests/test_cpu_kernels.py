@@ -105,10 +105,10 @@ class RandomTensors:
         return self.tensors[name][list(rows)]
 
 
-def transformers(spec):
+def transformers(spec, placement=FLOAT32):
     """The same model on our kernels, and on PyTorch's in float64."""
     source = RandomTensors()
-    ours = Transformer(Weights(source, FLOAT32), spec)
+    ours = Transformer(Weights(source, placement), spec)
     exact = Transformer(Weights(source, Placement(CPU, torch.float64, "float64")), spec)
     assert ours.cpu_passes is not None and exact.cpu_passes is None
     return ours, exact
@@ -189,6 +189,13 @@ def test_a_number_that_is_not_finite_reaches_the_result(kernels, form, bad):
     assert torch.equal(packed(kernels, form, weight)(x).isfinite(), expected)
 
 
+def test_pieces_of_a_matrix_may_cut_across_the_projections_that_it_joins(monkeypatch):
+    monkeypatch.setattr(matrix, "PIECE_BYTES", 1)
+    source = RandomTensors()
+    layer = Weights(source, FLOAT32).linear({"a": 40, "b": 7, "c": 5, "d": 70}, 24)
+    assert relative_error(layer(torch.eye(24)).T, torch.cat(list(source.tensors.values()))) < 1e-6
+
+
 def test_the_largest_sums_of_whole_numbers_do_not_overflow(kernels):
     signs = torch.tensor([[1.0], [-1.0]]).expand(2, 64)
     for form in (layout.INT16, layout.INT8):
@@ -209,10 +216,12 @@ def test_packing_gives_the_released_int8_and_int4_numbers(kernels):
 
 
 @every_spec
-def test_a_prompt_and_steps_equal_those_of_the_plain_transformer(kernels, spec):
+@pytest.mark.parametrize(("dtype", "bound"), [(torch.float32, 1e-5), (torch.bfloat16, 2e-2)], ids=str)
+def test_a_prompt_and_steps_equal_those_of_the_plain_transformer(kernels, spec, dtype, bound, monkeypatch):
+    monkeypatch.setattr(probe, "has_amx", lambda: False)
     x = normal(3, 45, spec.width)
     results = []
-    for model in transformers(spec):
+    for model in transformers(spec, replace(FLOAT32, dtype=dtype)):
         given = x.to(model.cache_shape.dtype)
         cache = KVCache(model.cache_shape, 3, 43, CPU)
         outputs = [model(given[:, :21], SpanView(cache, 0, 21))]
@@ -221,7 +230,8 @@ def test_a_prompt_and_steps_equal_those_of_the_plain_transformer(kernels, spec):
             position = torch.tensor([21, 41, 0]) + step
             outputs.append(model.step(given[:, 43 + step, None], cache, position, 43))
         results.append(torch.cat(outputs, 1))
-    assert relative_error(*results) < 1e-5
+    assert results[0].dtype == dtype
+    assert relative_error(*results) < bound
 
 
 @every_spec
@@ -248,7 +258,7 @@ def test_a_step_reads_nothing_past_its_position_and_ignores_the_other_rows(kerne
     assert torch.equal(model.step(x, cache, torch.tensor([19, 3, 0]), 20)[1], alone[0])
 
 
-def test_a_long_pass_can_be_cancelled_after_each_block():
+def test_a_long_pass_can_be_cancelled_inside_a_block():
     model, _ = transformers(SPECS["qwen"])
     cache = KVCache(model.cache_shape, 1, 5, CPU)
 

@@ -79,7 +79,7 @@ def _prefers_cuda_kernel(form: Form, placement: Placement) -> bool:
     if not cuda_probe.serves(placement):
         return False
     rival = fastest(form, cuda_timing.TIMED_SHAPE, placement)
-    return not cuda_timing.loses_to(rival, form, placement.device, placement.dtype)
+    return not cuda_timing.loses_to(rival, form, placement.device, placement.dtype)  # type: ignore[arg-type]
 
 
 def rebuilds_matrices(module: nn.Module, dtype: torch.dtype) -> bool:
@@ -122,8 +122,7 @@ def _cpu_candidates(form: Form, placement: Placement) -> tuple[type[Linear], ...
     if not may_round_inputs:
         return (FbgemmFp16Linear,)
     # For a step's few rows FBGEMM reads memory a third faster than oneDNN, unless the processor has AMX.
-    has_amx = getattr(torch.cpu, "_is_amx_tile_supported", bool)()
-    if placement.large_batch or has_amx:
+    if placement.large_batch or cpu_probe.has_amx():
         return (OneDnnLinear,)
     return (FbgemmFp16Linear, OneDnnLinear)
 

@@ -22,7 +22,7 @@ OnLayer = Callable[[], None]
 
 
 class CpuPasses:
-    """A transformer's three kinds of pass. They take and give [batch, positions, width] in float32."""
+    """A transformer's three kinds of pass. They take and give [batch, positions, width]."""
 
     def __init__(self, stack: Stack, rotary: Rotary | None) -> None:
         self._stack = stack
@@ -34,7 +34,7 @@ class CpuPasses:
     def of(cls, model: Transformer) -> CpuPasses | None:
         """None for a model that must run layer by layer."""
         spec = model.spec
-        if model.cache_shape.dtype != torch.float32 or spec.activation not in ACTIVATION_KINDS:
+        if spec.activation not in ACTIVATION_KINDS:
             return None
         if not takes_heads(spec.heads, spec.kv_heads, spec.head_size):
             return None
@@ -53,6 +53,7 @@ class CpuPasses:
             pairs_neighbours=spec.style.pairing == "neighbours",
             activation=ACTIVATION_KINDS[spec.activation],
             gated=model.blocks[0].mlp.gated,
+            cache_dtype=model.cache_shape.dtype,
         )
         return cls(stack, model.rotary)
 
@@ -83,33 +84,32 @@ class CpuPasses:
         batch = len(starts)
         run = self._steps.pop(batch, None) or Pass(self._stack, batch, 1)
         run.begin(x, starts, angles)
-        run.run_blocks(0, layers)
+        run.run_all(layers)
         result = run.result()
         self._steps[batch] = run
         return result
 
     def _span(self, x: Tensor, view: SpanView, on_layer: OnLayer) -> Tensor:
-        """A chunk of a prompt. Each block is a call of its own, so that the pass can be cancelled."""
+        """A chunk of a prompt. It runs in short calls, so that the pass can be cancelled."""
         self._require_layers(view.cache.layers)
         batch, length, _ = x.shape
         run = Pass(self._stack, batch, length)
         run.begin(x, [view.start] * batch, self.angles(view.positions))
         for layer, (keys, values) in enumerate(view.cache.layers):
-            run.run_blocks(layer, [(keys[view.rows], values[view.rows])])
-            on_layer()
+            run.run_block(layer, keys[view.rows], values[view.rows], on_layer)
         return run.result()
 
     def _window(self, x: Tensor, view: WindowView, on_layer: OnLayer) -> Tensor:
-        """The next chunk of a stream, likewise block by block."""
+        """The next chunk of a stream, likewise in short calls."""
         stack = self._stack
         batch, length, _ = x.shape
         run = Pass(stack, batch, length, view.cache.window)
         run.begin(x, [view.kept] * batch, self.angles(view.positions))
         room = x.new_empty(batch, stack.kv_heads, length, stack.head_size)
         for layer in range(len(stack.blocks)):
-            run.run_blocks(layer, [view.cache.extend(layer, room, room)])
+            keys, values = view.cache.extend(layer, room, room)
+            run.run_block(layer, keys, values, on_layer)
             view.cache.trim(layer)
-            on_layer()
         return run.result()
 
     def _require_layers(self, layers: Sequence[Sequence[Tensor]]) -> None:
@@ -123,11 +123,12 @@ def _block_weights(block: Block) -> BlockWeights | None:
     if len(matrices) < len(layers):
         return None
     qkv, out, up, down = matrices
+    qk_gain = block.attention.qk_gain
     width = block.attention.spec.width
     return BlockWeights(
         attention_norm=_norm_weights(block.attention_norm),
         qkv=qkv,
-        qk_gain=block.attention.qk_gain,
+        qk_gain=None if qk_gain is None else qk_gain.float(),
         out=out,
         attention_scale=padded_vector(block.attention_scale, width, default=1),
         mlp_norm=_norm_weights(block.mlp_norm),

@@ -29,11 +29,18 @@ Comparison = tuple[str, Tensor, Tensor]  # a kernel's name, its result, and the 
 def library_for(placement: Placement) -> Library | None:
     """Our kernels, if a module in this placement runs on them.
 
-    A `large_batch` module stays with oneDNN, which has the processor's bfloat16 and matrix instructions for it.
+    A `large_batch` module stays with oneDNN, which uses the processor's bfloat16 instructions for it. So does one
+    that computes in bfloat16 on a processor with AMX, whose matrix instructions read prompts far faster than ours.
     """
     if placement.device.type != "cpu" or placement.large_batch:
         return None
-    return library() if placement.dtype in (torch.float32, torch.bfloat16) else None
+    if placement.dtype == torch.bfloat16 and has_amx():
+        return None
+    return library() if placement.dtype in layout.CACHE_DTYPES else None
+
+
+def has_amx() -> bool:
+    return getattr(torch.cpu, "_is_amx_tile_supported", bool)()
 
 
 def library() -> Library | None:
@@ -114,7 +121,7 @@ def _block(loaded: Library, weight: Tensor, x: Tensor) -> Comparison:
     stack = Stack([block], None, WIDTH, 1, 1, WIDTH, 1e-6, False, ActivationKind.SILU, False)
     run = Pass(stack, 1, len(x))
     run.begin(x[None], [0], None)
-    run.run_blocks(0, [x.new_empty(2, 1, 1, len(x), WIDTH).unbind()])
+    run.run_all([x.new_empty(2, 1, 1, len(x), WIDTH).unbind()])
 
     queries, keys, values = F.linear(F.rms_norm(x, (WIDTH,), eps=1e-6), weight).chunk(3, -1)
     unseen = x.new_full((len(x), len(x)), -math.inf).triu(1)

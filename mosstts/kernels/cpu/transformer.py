@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from ..linear import Activation, gelu_tanh
-from .layout import BLOCK, MAX_HEAD_SIZE, padded, pieces
+from .layout import BLOCK, CACHE_DTYPES, HEAD_MULTIPLE, MAX_HEAD_SIZE, padded, pieces
 from .matrix import PackedMatrix, padded_vector
 from .operations import ActivationKind, Attend, Normalize, Rotate
 from .program import Program, new_floats, require
@@ -65,16 +66,17 @@ class Stack:
     pairs_neighbours: bool
     activation: ActivationKind
     gated: bool
+    cache_dtype: torch.dtype = torch.float32  # one of CACHE_DTYPES; all else is computed in float32
 
 
 def takes_heads(heads: int, kv_heads: int, head_size: int) -> bool:
-    return heads % kv_heads == 0 and head_size % 8 == 0 and head_size <= MAX_HEAD_SIZE
+    return heads % kv_heads == 0 and head_size % HEAD_MULTIPLE == 0 and head_size <= MAX_HEAD_SIZE
 
 
 class Pass:
     """The program and the working memory for `batch` sequences of `length` new positions. It can run many times.
 
-    Call `begin`, then `run_blocks` until all blocks have run, and then `result`.
+    Call `begin`, then `run_all` or else `run_block` for each block in turn, and then `result`.
     """
 
     @torch.inference_mode(False)  # so that its tensors can be written in and out of that mode
@@ -102,13 +104,10 @@ class Pass:
         self._end = 0  # the capacity that the stores need
 
         self._program = Program(first.qkv.library)
-        self._first_operations: list[int] = []
-        for block, stores in zip(stack.blocks, self._stores, strict=True):
-            self._first_operations.append(len(self._program))
-            self._add_block(block, stores)
+        self._pauses = [self._add_block(*pair) for pair in zip(stack.blocks, self._stores, strict=True)]
         if stack.final_norm is not None:
             self._add_norm(stack.final_norm)
-        self._first_operations.append(len(self._program))
+            self._pauses[-1][-1] = len(self._program)
 
         # Views, made once because a depth model's pass is so short that they would show.
         self._input = self._x.view(batch, length, -1)[..., : stack.width]
@@ -130,33 +129,49 @@ class Pass:
         if angles is not None:
             self._angles.copy_(angles)
 
-    def run_blocks(self, first: int, stores: Sequence[Sequence[Tensor]]) -> None:
-        """Run one block for each pair of keys and values, which are [batch, KV heads, capacity, head_size]."""
-        stack = self._stack
-        for index, (keys, values) in enumerate(stores, first):
-            capacity = keys.shape[2]
-            if not self._end <= capacity <= MAX_POSITIONS:
-                raise ValueError(f"A cache of {capacity} positions cannot hold {self._end}.")
-            shape = (self._batch, stack.kv_heads, capacity, stack.head_size)
-            require(keys, shape)
-            require(values, shape)
-            self._store_cells[index] = (keys.data_ptr(), values.data_ptr(), capacity)
-        self._program.run(self._first_operations[first], self._first_operations[first + len(stores)])
+    def run_all(self, layers: Sequence[Sequence[Tensor]]) -> None:
+        """Run every block in one call. Each has its keys and values, [batch, KV heads, capacity, head_size]."""
+        for block, (keys, values) in zip(range(len(self._stack.blocks)), layers, strict=True):
+            self._set_stores(block, keys, values)
+        self._program.run()
+
+    def run_block(self, block: int, keys: Tensor, values: Tensor, on_pause: Callable[[], None]) -> None:
+        """Run one block in a few calls. `on_pause` follows each, and may cancel a long pass by raising."""
+        self._set_stores(block, keys, values)
+        for start, stop in pairwise(self._pauses[block]):
+            self._program.run(start, stop)
+            on_pause()
 
     def result(self) -> Tensor:
-        return self._output.clone(memory_format=torch.contiguous_format)
+        """[batch, length, width], in the cache's dtype."""
+        return self._output.to(self._stack.cache_dtype, copy=True, memory_format=torch.contiguous_format)
 
-    def _add_block(self, block: BlockWeights, stores: Tensor) -> None:
+    def _set_stores(self, block: int, keys: Tensor, values: Tensor) -> None:
+        stack = self._stack
+        capacity = keys.shape[2]
+        if not self._end <= capacity <= MAX_POSITIONS:
+            raise ValueError(f"A cache of {capacity} positions cannot hold {self._end}.")
+        shape = (self._batch, stack.kv_heads, capacity, stack.head_size)
+        require(keys, shape, stack.cache_dtype)
+        require(values, shape, stack.cache_dtype)
+        self._store_cells[block] = (keys.data_ptr(), values.data_ptr(), capacity)
+
+    def _add_block(self, block: BlockWeights, stores: Tensor) -> list[int]:
+        """Returns where in the program the block starts, may pause, and ends."""
         stack = self._stack
         program = self._program
         records = self._records
+        pauses = [len(program)]
         self._add_norm(block.attention_norm)
         block.qkv.add_product(program, self._normed, records, self._qkv)
         self._add_attention(block.qk_gain, stores)
         block.out.add_product(program, self._queries, records, self._x, residual_scale=block.attention_scale)
+        pauses.append(len(program))
         self._add_norm(block.mlp_norm)
         block.up.add_product(program, self._normed, records, self._hidden)
+        pauses.append(len(program))
         block.down.add_product(program, self._hidden, records, self._x, stack.activation, stack.gated, block.mlp_scale)
+        return [*pauses, len(program)]
 
     def _add_norm(self, norm: NormWeights) -> None:
         stack = self._stack
@@ -185,11 +200,11 @@ class Pass:
             angles=self._angles,
             pairs_neighbours=stack.pairs_neighbours,
         )
-        self._program.add("rotate", rows, rotate)
+        self._program.add(f"rotate_{CACHE_DTYPES[stack.cache_dtype]}", rows, rotate)
 
         vectors = pieces(self._length * stack.heads // stack.kv_heads, self._program.library.instruction_set.lanes)
         attend = Attend(*heads, stores=stores, starts=self._starts, window=self._window)
-        self._program.add("attend", self._batch * stack.kv_heads * vectors, attend)
+        self._program.add(f"attend_{CACHE_DTYPES[stack.cache_dtype]}", self._batch * stack.kv_heads * vectors, attend)
 
 
 def _record_floats(block: BlockWeights, rows: int) -> int:

@@ -7,6 +7,7 @@ from ..layout import MAX_HEAD_SIZE
 from ..operations import CELL_BYTES, Attend, Rotate
 from . import maths
 from .code import ADDRESS, FLOAT, FLOAT_BYTES, INT32, INT64, Code, Value, vector
+from .stores import Float32Stores
 
 QUAD = vector(FLOAT, 4)  # the rotation's vector, short enough for half of the smallest head
 QUAD_BYTES = 4 * FLOAT_BYTES
@@ -15,14 +16,14 @@ DIMENSIONS_AT_ONCE = 4
 NO_SCORE = -1e30  # the peak before any key was seen; with -inf, a masked score less the peak would be NaN
 
 
-def _head_stores(given: SimpleNamespace, sequence: Value, kv_head: Value) -> tuple[Value, Value]:
+def _head_stores(given: SimpleNamespace, sequence: Value, kv_head: Value, entry_bytes: Value) -> tuple[Value, Value]:
     """The addresses of one head's keys and values, which are [capacity, head_size]."""
     capacity = (given.stores + 2 * CELL_BYTES).load(INT64)
-    offset = (sequence * given.kv_heads + kv_head) * capacity * given.head_size * FLOAT_BYTES
+    offset = (sequence * given.kv_heads + kv_head) * capacity * entry_bytes
     return given.stores.load(ADDRESS) + offset, (given.stores + CELL_BYTES).load(ADDRESS) + offset
 
 
-def write_rotate(code: Code) -> None:
+def write_rotate(code: Code, stores: Float32Stores) -> None:
     given = code.arguments(Rotate)
     head_bytes = given.head_size * FLOAT_BYTES
     sequence = code.task // given.length
@@ -32,12 +33,16 @@ def write_rotate(code: Code) -> None:
 
     for head in code.range(0, given.heads):
         _rotate_head(code, given, qkv, head, queries + head * head_bytes)
+
+    entry_bytes = given.head_size * stores.number_bytes
     for kv_head in code.range(0, given.kv_heads):
-        keys, values = _head_stores(given, sequence, kv_head)
-        _rotate_head(code, given, qkv, given.heads + kv_head, keys + position * head_bytes)
+        key = code.scratch
+        _rotate_head(code, given, qkv, given.heads + kv_head, key)
         value = qkv + (given.heads + given.kv_heads + kv_head) * head_bytes
-        for offset in code.range(0, head_bytes, QUAD_BYTES):
-            (values + position * head_bytes + offset).store((value + offset).load(QUAD))
+        for entry, store in zip((key, value), _head_stores(given, sequence, kv_head, entry_bytes), strict=True):
+            target = store + position * entry_bytes
+            for index in code.range(0, given.head_size, QUAD.count):
+                stores.write(target + index * stores.number_bytes, (entry + index * FLOAT_BYTES).load(QUAD))
 
 
 def _rotate_head(code: Code, given: SimpleNamespace, qkv: Value, head: Value, target: Value) -> None:
@@ -66,8 +71,8 @@ def _rotate_head(code: Code, given: SimpleNamespace, qkv: Value, head: Value, ta
         (target + offset).store(turned)
 
 
-def write_attend(code: Code) -> None:
-    attention = QueryVector(code)
+def write_attend(code: Code, stores: Float32Stores) -> None:
+    attention = QueryVector(code, stores)
     attention.read_queries()
     attention.attend()
     attention.write_results()
@@ -80,10 +85,12 @@ class QueryVector:
     computed as the keys go by: whenever the peak score rises, what was summed so far fades by as much.
     """
 
-    def __init__(self, code: Code) -> None:
+    def __init__(self, code: Code, stores: Float32Stores) -> None:
         given = code.arguments(Attend)
         self.code = code
         self.given = given
+        self.stores = stores
+        self.entry_bytes = given.head_size * stores.number_bytes
         self.group = given.heads // given.kv_heads
         vectors = maths.pieces(given.length * self.group, code.lanes)
         self.sequence = code.task // vectors // given.kv_heads
@@ -94,6 +101,7 @@ class QueryVector:
         self.queries = code.scratch
         self.mixed = self.queries + MAX_HEAD_SIZE * code.vector_bytes
         self.positions = self.mixed + MAX_HEAD_SIZE * code.vector_bytes
+        self.spare_entries = self.positions + code.vector_bytes
         self.peaks = code.value(NO_SCORE, code.floats)
         self.masses = code.value(0, code.floats)
 
@@ -115,16 +123,16 @@ class QueryVector:
     def attend(self) -> None:
         code = self.code
         given = self.given
-        keys, values = _head_stores(given, self.sequence, self.kv_head)
+        keys, values = _head_stores(given, self.sequence, self.kv_head, self.entry_bytes)
         first_key = maths.larger(self._position(code.value(0)) - given.window + 1, 0)
         last_key = self._position(self.count - 1)
         for first in code.range(first_key, last_key + 1, KEYS_AT_ONCE, updating=[self.peaks, self.masses]):
             # Past the last key the stores may hold anything, so that key is read again, and masked.
             indices = [maths.smaller(first + index, last_key) for index in range(KEYS_AT_ONCE)]
-            offsets = [index * given.head_size * FLOAT_BYTES for index in indices]
-            scores = self._scores([keys + offset for offset in offsets])
+            next_offset = (first + KEYS_AT_ONCE) * self.entry_bytes
+            scores = self._scores(self._entries(keys, indices), keys + next_offset)
             masked = [self._masked(score, first + index) for index, score in enumerate(scores)]
-            self._mix(masked, [values + offset for offset in offsets])
+            self._mix(masked, self._entries(values, indices), values + next_offset)
 
     def write_results(self) -> None:
         code = self.code
@@ -138,11 +146,19 @@ class QueryVector:
             for dimension in code.range(0, self.given.head_size):
                 (target + dimension * FLOAT_BYTES).store((column + dimension * code.vector_bytes).load(FLOAT))
 
-    def _scores(self, keys: list[Value]) -> list[Value]:
+    def _entries(self, store: Value, indices: list[Value]) -> list[Value]:
+        """The addresses of these keys or values in float32. They are valid until the next call."""
+        entries = []
+        for number, index in enumerate(indices):
+            spare = self.spare_entries + number * MAX_HEAD_SIZE * FLOAT_BYTES
+            entries.append(self.stores.as_floats(store + index * self.entry_bytes, self.given.head_size, spare))
+        return entries
+
+    def _scores(self, keys: list[Value], next_keys: Value) -> list[Value]:
         code = self.code
         scores = [code.value(0, code.floats) for _ in keys]
         for first in code.range(0, self.given.head_size, DIMENSIONS_AT_ONCE, updating=scores):
-            self._prefetch(keys[0], first)
+            self._prefetch(next_keys, first)
             for index in range(DIMENSIONS_AT_ONCE):
                 queries = (self.queries + first * code.vector_bytes + index * code.vector_bytes).load(code.floats)
                 for score, key in zip(scores, keys, strict=True):
@@ -155,7 +171,7 @@ class QueryVector:
         is_visible = (distances >= 0) & (distances < self.given.window.convert("trunc", INT32))
         return is_visible.choose(scores, -math.inf)
 
-    def _mix(self, scores: list[Value], values: list[Value]) -> None:
+    def _mix(self, scores: list[Value], values: list[Value], next_values: Value) -> None:
         code = self.code
         peaks = self.peaks
         for score in scores:
@@ -166,7 +182,7 @@ class QueryVector:
         self.masses.set(sum(weights, self.masses * fade))
 
         for first in code.range(0, self.given.head_size, DIMENSIONS_AT_ONCE):
-            self._prefetch(values[0], first)
+            self._prefetch(next_values, first)
             for index in range(DIMENSIONS_AT_ONCE):
                 address = self.mixed + first * code.vector_bytes + index * code.vector_bytes
                 mixed = address.load(code.floats) * fade
@@ -175,10 +191,10 @@ class QueryVector:
                     mixed = maths.multiply_add(weight, number, mixed)
                 address.store(mixed)
 
-    def _prefetch(self, entries: Value, dimension: Value) -> None:
+    def _prefetch(self, next_entries: Value, dimension: Value) -> None:
         """While the loop over the dimensions reads some keys or values, it fetches as many of the next."""
-        ahead = entries + (self.given.head_size + dimension) * (KEYS_AT_ONCE * FLOAT_BYTES)
-        self.code.prefetch(ahead, DIMENSIONS_AT_ONCE * KEYS_AT_ONCE * FLOAT_BYTES)
+        dimension_bytes = KEYS_AT_ONCE * self.stores.number_bytes
+        self.code.prefetch(next_entries + dimension * dimension_bytes, DIMENSIONS_AT_ONCE * dimension_bytes)
 
     def _position(self, lane: Value) -> Value:
         start = (self.given.starts + self.sequence * CELL_BYTES).load(INT64)

@@ -6,9 +6,10 @@ from functools import partial
 from llvmlite import ir
 
 from ..instruction_sets import InstructionSet
-from ..layout import FORMATS
+from ..layout import CACHE_DTYPES, FORMATS
 from . import attention, norm, packing, products, sampling, workers
 from .code import KERNEL, Code
+from .stores import STORES
 
 
 def write_module(instruction_set: InstructionSet) -> str:
@@ -21,8 +22,9 @@ def write_module(instruction_set: InstructionSet) -> str:
 
     add("work", workers.write_work, workers.WORKER)
     add("normalize", norm.write_normalize)
-    add("rotate", attention.write_rotate)
-    add("attend", attention.write_attend)
+    for dtype, name in CACHE_DTYPES.items():
+        add(f"rotate_{name}", partial(attention.write_rotate, stores=STORES[dtype]))
+        add(f"attend_{name}", partial(attention.write_attend, stores=STORES[dtype]))
     add("draw", sampling.write_draw)
     for form in FORMATS:
         add(f"pack_{form.name}", partial(packing.write_pack, form=form))
