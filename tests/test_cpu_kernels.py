@@ -136,8 +136,8 @@ def test_the_probe_names_what_is_missing(fresh_probe, monkeypatch):
 
 
 def test_the_probe_refuses_a_wrong_kernel(fresh_probe, monkeypatch):
-    product = CpuLinear.product
-    monkeypatch.setattr(CpuLinear, "product", lambda self, rows: 1.1 * product(self, rows))
+    forward = CpuLinear.forward
+    monkeypatch.setattr(CpuLinear, "forward", lambda self, x: 1.1 * forward(self, x))
     assert probe.obstacle() == "the float32 product gives wrong results here"
 
 

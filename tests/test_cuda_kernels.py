@@ -13,6 +13,7 @@ from mosstts import Request, Sampling
 from mosstts.core.types import ignore_progress
 from mosstts.decode.sampling import Sampler, settings_of
 from mosstts.kernels import sampling
+from mosstts.kernels.cpu import probe as cpu_probe
 from mosstts.kernels.cuda import operators, probe, timing
 from mosstts.kernels.linear import gelu_tanh
 from mosstts.kernels.quantized import Int4, Int8
@@ -204,6 +205,8 @@ def test_the_probe_passes_and_notices_a_wrong_kernel(device, dtype, monkeypatch)
 @every_family
 @torch.inference_mode()
 def test_a_whole_step_equals_pytorchs_and_plays_from_a_tape(device, family, monkeypatch):
+    monkeypatch.setattr(cpu_probe, "library", lambda: None)  # the CPU stands in for a card here
+
     def start(fused):
         monkeypatch.setattr(probe, "serves", lambda placement: fused and placement.device.type != "meta")
         monkeypatch.setattr(timing, "loses_to", lambda *_: False)

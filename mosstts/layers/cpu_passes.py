@@ -34,7 +34,7 @@ class CpuPasses:
     def of(cls, model: Transformer) -> CpuPasses | None:
         """None for a model that must run layer by layer."""
         spec = model.spec
-        if spec.activation not in ACTIVATION_KINDS:
+        if model.flash or spec.activation not in ACTIVATION_KINDS:
             return None
         if not takes_heads(spec.heads, spec.kv_heads, spec.head_size):
             return None

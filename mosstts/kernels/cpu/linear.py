@@ -42,13 +42,17 @@ class CpuLinear(Linear):
         self._kept: dict[int, Product] = {}
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.product(x.reshape(-1, x.shape[-1])).view(*x.shape[:-1], self.outputs)
+        rows = x.reshape(-1, x.shape[-1])
+        is_step = rows.shape[0] == x.shape[0] <= MAX_STEP_ROWS  # one position for each row of a batch
+        result = self._step_product(rows) if is_step else self.product(rows)
+        return result.view(*x.shape[:-1], self.outputs)
 
     def product(self, rows: Tensor) -> Tensor:
+        return Product(self.matrix, rows.shape[0])(rows).to(rows.dtype).contiguous()
+
+    def _step_product(self, rows: Tensor) -> Tensor:
         count = rows.shape[0]
         product = self._kept.pop(count, None) or Product(self.matrix, count)
-        if count > MAX_STEP_ROWS:
-            return product(rows).to(rows.dtype).contiguous()
         result = product(rows).to(rows.dtype, copy=True, memory_format=torch.contiguous_format)
         self._kept.clear()
         self._kept[count] = product
