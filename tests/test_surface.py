@@ -103,7 +103,7 @@ def test_imports_point_one_way_and_only_declared_packages_are_imported():
     declared = {name.replace("-", "_") for name in re.findall(r'"([\w-]+)>=', (ROOT / "pyproject.toml").read_text())}
     for path in (path for folder in ("mosstts", "utils", "nodes") for path in (ROOT / folder).rglob("*.py")):
         own = path.relative_to(ROOT).with_suffix("").parts
-        allowed = {*sys.stdlib_module_names, *declared, "flash_attn"}
+        allowed = {*sys.stdlib_module_names, *declared, "llvmlite", "flash_attn"}
         allowed |= {"comfy", "folder_paths", "server"} if own[0] == "utils" else set()
         for is_ours, parts in imported_modules(path):
             if is_ours:
@@ -141,4 +141,5 @@ def test_requirements_leave_comfyuis_packages_alone():
     wanted = [line for line in (ROOT / "requirements.txt").read_text().splitlines() if not line.startswith("#")]
     listed = re.search(r"\ndependencies = \[(.*?)\]", (ROOT / "pyproject.toml").read_text(), re.DOTALL)[1]
     assert {*wanted, "torch>=2.7"} == set(re.findall('"(.+)"', listed))
-    assert all(re.fullmatch(r"(?!torch)[\w-]+>=[\d.]+", line) for line in wanted)
+    # llvmlite has no version, because Numba pins it for the packs that use Numba.
+    assert all(re.fullmatch(r"(?!torch)[\w-]+>=[\d.]+|llvmlite", line) for line in wanted)
