@@ -7,6 +7,7 @@ import sys
 from dataclasses import replace
 
 import llvmlite.binding as llvm
+import psutil
 import pytest
 import torch
 import torch.nn.functional as F
@@ -194,6 +195,17 @@ def test_pieces_of_a_matrix_may_cut_across_the_projections_that_it_joins(monkeyp
     source = RandomTensors()
     layer = Weights(source, FLOAT32).linear({"a": 40, "b": 7, "c": 5, "d": 70}, 24)
     assert relative_error(layer(torch.eye(24)).T, torch.cat(list(source.tensors.values()))) < 1e-6
+
+
+def test_a_large_matrix_is_multiplied_from_memory_that_goes_with_it():
+    process = psutil.Process()
+    weight = normal(32, 1024).repeat(257, 1)
+    x = normal(2, 1024)
+    layer = packed(probe.library(), layout.FLOAT32, weight)
+    assert relative_error(layer(x), x @ weight.T) < 1e-5
+    before = process.memory_info().rss
+    del layer
+    assert sys.platform != "linux" or before - process.memory_info().rss > 0.9 * weight.nbytes
 
 
 def test_the_largest_sums_of_whole_numbers_do_not_overflow(kernels):

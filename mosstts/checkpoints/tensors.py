@@ -11,6 +11,7 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -55,8 +56,10 @@ class Stored:
 
     def _read_pieces(self, shape: tuple[int, ...], offsets: list[int]) -> Tensor:
         """Fill a new tensor from pieces of equal size, which lie at `offsets` bytes into the stored one."""
-        tensor = torch.empty(shape, dtype=DTYPES[self.dtype], device="cpu")
-        pieces = tensor.view(len(offsets), -1).view(torch.uint8).numpy()
+        dtype = DTYPES[self.dtype]
+        # The memory is NumPy's. torch asks for aligned memory, which glibc cannot fit into a freed block of the same
+        # size, so reading a model piece by piece would leave a gigabyte of holes.
+        pieces = np.empty((len(offsets), math.prod(shape) * dtype.itemsize // len(offsets)), np.uint8)
         try:
             with self.path.open("rb") as file:
                 for piece, offset in zip(pieces, offsets, strict=True):
@@ -66,7 +69,7 @@ class Stored:
                 _require_unchanged(self.path, self._version, os.fstat(file.fileno()))
         except OSError as error:
             raise unreadable(self.path, error) from None
-        return tensor
+        return torch.from_numpy(pieces).view(dtype).view(shape)
 
 
 class Pickled:

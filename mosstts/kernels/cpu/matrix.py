@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from ..quantized import Int4
-from .layout import BLOCK, CACHE_LINE_BYTES, INT4, WORD_BYTES, Format, padded, pieces
+from . import weight_memory
+from .layout import BLOCK, INT4, WORD_BYTES, Format, padded, pieces
 from .library import Library
 from .operations import ActivationKind, Multiply, Pack, Prepare
 from .program import Program, new_floats, require
@@ -34,7 +35,8 @@ class PackedMatrix:
         self.shape = (outputs, inputs)
         self.blocks = pieces(inputs, BLOCK)
         self.panels = padded(outputs) // panel_outputs
-        self.words = _new_words(self.panels, self.blocks, form.block_words, panel_outputs)
+        words_shape = (self.panels, self.blocks, form.block_words, panel_outputs)
+        self.words = weight_memory.allocate(math.prod(words_shape) * WORD_BYTES).view(torch.int32).view(words_shape)
         self.scales = new_floats(padded(outputs))
         self.bias = padded_vector(bias, outputs, default=0)
 
@@ -144,11 +146,3 @@ def padded_vector(vector: Tensor | None, width: int, default: float) -> Tensor:
     if vector is not None:
         result[:width] = vector
     return result
-
-
-def _new_words(*shape: int) -> Tensor:
-    """In NumPy's memory, because NumPy asks Linux for huge pages, which are faster to fill and to stream."""
-    count = int(np.prod(shape))
-    memory = np.empty(count + CACHE_LINE_BYTES // WORD_BYTES, np.int32)
-    first = -memory.ctypes.data % CACHE_LINE_BYTES // WORD_BYTES
-    return torch.from_numpy(memory[first : first + count]).view(shape)
