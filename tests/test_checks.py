@@ -105,3 +105,15 @@ def test_a_refusal_knows_its_field(request_, field):
     with pytest.raises(InputError) as refusal:
         adapt_request(request_, catalog.TTS)
     assert refusal.value.field == field
+
+
+def test_a_speaker_beyond_the_limit_gets_advice_that_can_be_followed(demo):
+    with pytest.raises(InputError, match=r"has \[S7\], but a dialogue has at most 5 speakers"):
+        demo.generate([Request("[S1] Yes. [S7] No.", task="dialogue", speaker_count=5)])
+
+
+def test_an_error_takes_any_arguments_like_other_exceptions():
+    assert [(error.field, error.message) for error in (InputError(), InputError("{a}", 1))] == [
+        (None, ""),
+        (None, "('{a}', 1)"),
+    ]

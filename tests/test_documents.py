@@ -203,3 +203,11 @@ def test_tag_soup_gives_tidy_paragraphs(pieces):
     assert all(line == " ".join(line.split()) != "" for paragraph in found for line in paragraph.text.split("\n"))
     if "<b" not in pieces:
         assert " ".join(paragraph.text for paragraph in found).count("word") == pieces.count("word ")
+
+
+@pytest.mark.parametrize("padding", [b"\x1a", bytes(1000)])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le"])
+def test_a_short_text_with_padding_at_its_end_is_still_text(encoding, padding):
+    text = "Grüße aus Köln, und bis bald.\n"
+    padding = padding if encoding == "utf-8" else padding.decode().encode("utf-16-le")
+    assert decode(text.encode(encoding) + padding, "a.txt") == text

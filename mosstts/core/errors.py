@@ -10,9 +10,11 @@ from .messages import Message
 class MossError(Exception):
     """Base of the errors that are shown as one plain line."""
 
-    def __init__(self, message: str) -> None:
-        super().__init__(message)
-        self.message = Message.of(message)
+    @property
+    def message(self) -> Message:
+        if len(self.args) == 1 and isinstance(self.args[0], Message):
+            return self.args[0]
+        return Message.of(str(self))
 
     @property
     def field(self) -> str | None:

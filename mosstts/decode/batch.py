@@ -21,7 +21,7 @@ from .state import DecodeState
 # Caches come in these sizes. A graph is lost when its cache changes, so graphs get the coarser ones.
 EAGER_POSITIONS = 16
 GRAPH_POSITIONS = 256
-GROWTH = 1.25  # of the cache, for a take that outruns its plan
+GROWTH = 1.25  # of the cache, for a take that runs longer than planned
 
 
 class Row:
@@ -46,7 +46,7 @@ class Row:
         return self.ended or self.steps >= self.job.max_steps
 
     def plan_for(self, steps: int) -> None:
-        """Enlarge the plan if the take is about to outrun it."""
+        """Raise `planned_positions` if the next `steps` would go beyond them."""
         needed = self.position + min(steps, self.job.max_steps - self.steps)
         if needed > self.planned_positions:
             furthest = len(self.job.prompt) + self.job.max_steps
@@ -127,9 +127,9 @@ class Batch:
             self._state.move_row(len(self.rows), index, last.position)
             self.rows[index] = last
 
-    def advance(self, network: Network, max_steps: int, max_bytes: float) -> None:
-        """Make up to `max_steps` steps with one GPU sync. A row that ends meanwhile runs on, to no effect."""
-        count = min(max_steps, max(row.job.max_steps - row.steps for row in self.rows))
+    def advance(self, network: Network, burst: int, max_bytes: float) -> None:
+        """Make up to `burst` steps with one GPU sync. A row that ends meanwhile runs on, to no effect."""
+        count = min(burst, max(row.job.max_steps - row.steps for row in self.rows))
         span = max(row.position for row in self.rows) + count
         if span > self._view(len(self.rows)).cache.capacity:
             positions = max(span, *(row.planned_positions for row in self.rows))
@@ -157,13 +157,13 @@ class Batch:
     def _stepped_state(self, network: Network, span: int) -> tuple[DecodeState, int]:
         """The rows and the span of the next steps. Both are rounded up for graphs, which have one shape each."""
         assert self._state is not None
-        running = len(self.rows)
+        row_count = len(self.rows)
         if not self.graphs.replays:
-            return self._view(running), span
+            return self._view(row_count), span
         capacity = self._state.cache.capacity
-        power_of_two = 1 << (running - 1).bit_length()
+        power_of_two = 1 << (row_count - 1).bit_length()
         state = self._view(min(power_of_two, self._peak_rows))
-        state.position[running:].zero_()  # an idle row must not run past the cache's end
+        state.position[row_count:].zero_()  # an idle row must not run past the cache's end
         # Our attention kernel reads only as far as each row goes, so one graph serves every span.
         return state, capacity if network.backbone.fused else min(self._rounded(span), capacity)
 
@@ -177,7 +177,7 @@ class Batch:
         return inputs
 
     def _resize(self, rows: int, capacity: int, max_bytes: float) -> None:
-        """To at least this size. The state keeps what it has beyond that while `max_bytes` allows."""
+        """Grow the state to `rows` by `capacity`. It shrinks to that size only if it would exceed `max_bytes`."""
         assert self._state is not None
         cache = self._state.cache
         size = (max(rows, cache.batch), max(capacity, cache.capacity))

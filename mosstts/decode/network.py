@@ -40,11 +40,11 @@ class Network(nn.Module, ABC):
         return {}
 
     def starting_extras(self, job: Job) -> dict[str, int]:
-        """Their values when a job starts."""
+        """The values of the family's own tensors when a job starts."""
         return {}
 
     def step_extras(self, job: Job, first_step: int, count: int) -> dict[str, Tensor]:
-        """Those that the host feeds in, as [count, ...] for the job's next steps."""
+        """The family's own tensors that the host feeds in, as [count, ...] for the job's next steps."""
         return {}
 
     def chosen_token(self, text_choice: Tensor, codes: Tensor, ends: Tensor) -> Token:
@@ -54,14 +54,17 @@ class Network(nn.Module, ABC):
         return Token(text_id, text_vector, codes, ends)
 
     def idle_state(self, batch: int, capacity: int, channels: int) -> DecodeState:
-        _, codes, width = self.embedding.audio.shape
+        _, table_size, width = self.embedding.audio.shape
         cache = KVCache(self.backbone.cache_shape, batch, capacity, self.embedding.audio.device)
-        return DecodeState.idle(cache, width, channels, codes, self.idle_extras(batch), self.embedding.fused)
+        return DecodeState.idle(cache, width, channels, table_size, self.idle_extras(batch), self.embedding.fused)
 
     def prefill(
         self, state: DecodeState, row: int, job: Job, start: int = 0, on_layer: Callable[[int], None] = lambda _: None
     ) -> None:
-        """Read the job's prompt into `row`, whose cache has the first `start` tokens. `on_layer` gets those read."""
+        """Read the job's prompt into `row`, whose cache already holds the first `start` tokens.
+
+        `on_layer` is called after each layer, with the number of tokens that have been read so far.
+        """
         for first in range(start, len(job.prompt), PREFILL_CHUNK):
             chunk = job.prompt[first : first + PREFILL_CHUNK]
             view = SpanView(state.cache, first, first + len(chunk), slice(row, row + 1), self.backbone.flash)
@@ -71,7 +74,7 @@ class Network(nn.Module, ABC):
     def step(self, state: DecodeState, span: int) -> None:
         """Sample a token for each row, and feed it to the backbone. Every row's position is below `span`."""
         token = self.next_token(state)
-        state.record(token.text_id, token.codes, token.ends)
+        state.store_token(token.text_id, token.codes, token.ends)
         vector = self.embedding.of_tokens(token.text_vector, token.codes)
         output = self.backbone.step(vector[:, None], state.cache, state.position, span)
         state.hidden.copy_(output[:, 0])

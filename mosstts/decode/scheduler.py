@@ -83,13 +83,8 @@ class Scheduler:
                 self._batch.leave(row)
         self._free_unless_kept()
 
-    def cancel_all(self) -> None:
-        self._waiting.clear()
-        self._batch.rows.clear()
-        self._free_unless_kept()
-
     def step(self, network: Network, on_progress: OnProgress) -> list[tuple[Job, Generated]]:
-        """Let waiting jobs join, make one step or one burst of them, and return the jobs that finished."""
+        """Let waiting jobs join, make one step (several with CUDA graphs), and return the jobs that finished."""
         self._notice_weights(network)
         if not self._advance(network, on_progress):
             return []
@@ -107,11 +102,11 @@ class Scheduler:
             self._batch.release()
 
     def _advance(self, network: Network, on_progress: OnProgress) -> bool:
-        """False if memory ran out, and fewer jobs will start again."""
+        """Returns False after an out-of-memory error. The jobs are then queued again, with half the batch size."""
         joining = self._joining(network)
         rows = len(self._batch.rows) + len(joining)
         try:
-            self._admit(network, joining, on_progress)
+            self._join(network, joining, on_progress)
             self._make_steps(network)
         except RuntimeError as error:
             if rows == 1 or not is_out_of_memory(error):
@@ -139,7 +134,7 @@ class Scheduler:
         return cache_bytes(network.backbone.cache_shape, together) <= self.max_cache_bytes
 
     def _preempt_for_growth(self, network: Network, steps: int) -> None:
-        """A take that outruns its plan widens every row's cache. The newest jobs make way, and start again later.
+        """A take that outgrows its plan widens every row's cache. The newest jobs make way, and start again later.
 
         Waiting for an out-of-memory error would not do, because on Windows a full card spills into RAM instead.
         """
@@ -151,7 +146,7 @@ class Scheduler:
             self._batch.leave(newest)
             self._waiting.appendleft(newest.job)
 
-    def _admit(self, network: Network, jobs: list[Job], on_progress: OnProgress) -> None:
+    def _join(self, network: Network, jobs: list[Job], on_progress: OnProgress) -> None:
         if not jobs:
             return
         with self._restarting_on_failure():

@@ -36,7 +36,7 @@ class DecodeState:
 
     @classmethod
     def idle(
-        cls, cache: KVCache, width: int, channels: int, codes: int, extras: dict[str, Tensor], fused: bool
+        cls, cache: KVCache, width: int, channels: int, table_size: int, extras: dict[str, Tensor], fused: bool
     ) -> DecodeState:
         def zeros(*shape: int, dtype: torch.dtype = torch.long) -> Tensor:
             return torch.zeros(cache.batch, *shape, dtype=dtype, device=cache.device)
@@ -49,7 +49,7 @@ class DecodeState:
             hidden=zeros(width, dtype=cache.shape.dtype),
             position=zeros(),
             steps=zeros(),
-            last_used=zeros(channels - 1, codes),
+            last_used=zeros(channels - 1, table_size),
             audio_sampler=sampler(),
             text_sampler=sampler(),
             extras=extras,
@@ -79,8 +79,8 @@ class DecodeState:
         """[batch, codebooks, codes with the pad code]: which codes the last `window` steps gave."""
         return self.last_used >= (self.steps - window)[:, None, None]
 
-    def record(self, text_id: Tensor, codes: Tensor, ends: Tensor) -> None:
-        """Note a step's choices."""
+    def store_token(self, text_id: Tensor, codes: Tensor, ends: Tensor) -> None:
+        """Store a step's choices, and count the step."""
         self.token.copy_(torch.cat([text_id[:, None], codes], 1))
         self.ends.copy_(ends)
         codes = codes[:, :, None]

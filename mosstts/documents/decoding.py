@@ -32,6 +32,8 @@ ENCODINGS = {
 CANDIDATES = (*ENCODINGS.values(), "ascii", "utf-8-sig", "utf-16-le", "utf-32")
 # chardet gives a line of text in an old encoding 0.02 or more, and bytes that fit no language about 0.
 MIN_CONFIDENCE = 0.01
+PADDING = "\0\x1a"  # zeros, and the mark with which DOS ended a file
+WIDEST_CHARACTER = 4  # bytes
 
 
 def decode(data: bytes, name: str, encoding: str = "auto") -> str:
@@ -39,7 +41,7 @@ def decode(data: bytes, name: str, encoding: str = "auto") -> str:
     if encoding == "auto":
         encoding = _detect_encoding(data, name)
     text = _decode_as(data, name, encoding)
-    text = text.rstrip("\0\x1a")  # padding, and the mark with which DOS ended a file
+    text = text.rstrip(PADDING)
     if "\0" in text:
         raise InputError(
             Message(
@@ -56,6 +58,8 @@ def decode(data: bytes, name: str, encoding: str = "auto") -> str:
 
 def _detect_encoding(data: bytes, name: str) -> str:
     chardet = require_package("chardet", '"chardet>=7.8"', "Reading a text file")
+    padding = len(data) - len(data.rstrip(PADDING.encode()))
+    data = data[: len(data) - padding + padding % WIDEST_CHARACTER]  # the last character may end in zeros
     try:
         guess = chardet.detect(
             data,

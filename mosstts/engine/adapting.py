@@ -170,7 +170,9 @@ class _Adapter:
         return "the result may be poor"
 
     def _drop_duration(self, lack: str) -> None:
-        self._warn_ignored("Duration control", self._about_model(lack))
+        field = Field("duration_seconds" if self.request.frames is None else "duration_tokens")
+        reason = Message("{lack}, so {field} has no effect", lack=self._about_model(lack), field=field)
+        self._warn_ignored("Duration control", reason)
         self.request = replace(self.request, frames=None, seconds=None)
 
     def _usable_voice(self, voice: Voice | None, speaker: int, is_first: bool) -> Voice | None:

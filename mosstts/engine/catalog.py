@@ -72,7 +72,7 @@ class Sizes:
 class CodecInfo:
     repository: Repository
     stages: int  # in its encoder, which tells the codecs apart
-    gpu_precision: str  # the narrowest in which its decoder stays above 35 dB
+    gpu_precision: str  # the smallest dtype that keeps its decoder's signal-to-noise ratio above 35 dB
     download_gb: float
     decoder: WeightSizes
     output: tuple[int, int] = (48000, 2)  # rate and channels

@@ -175,6 +175,11 @@ def _validate_dialogue(request: Request) -> None:
         raise InputError(
             Message("{dialogue_text} needs speaker tags that count from 1, as in: [S1] Hello. [S2] Good morning.")
         )
+    if max(speakers) > MAX_SPEAKERS:
+        template = (
+            "{dialogue_text} has [S{speaker}], but a dialogue has at most {limit} speakers. Use a script for more."
+        )
+        raise InputError(Message(template, speaker=max(speakers), limit=MAX_SPEAKERS))
     if max(speakers) > request.speaker_count:
         template = (
             "{dialogue_text} has [S{speaker}], but {speaker_count} is {count}. "

@@ -68,9 +68,7 @@ def _mend_prefix(request: Request, model: ModelInfo) -> tuple[Request, list[str]
     validate_voice(prefix)
     problem = _transcript_problem(prefix, model)
     if problem and model.can(Ability.CLONE):
-        template = (
-            "{prefix_text} {problem} {prefix_audio}, so nothing was continued and the voice was cloned. Type its words."
-        )
+        template = "{problem}, so nothing was continued and the voice was cloned. Type its words."
         return _clone_instead(request, prefix), [Message(template, problem=problem)]
 
     _, warnings = inspect(prefix, model, mend=False)
@@ -84,9 +82,9 @@ def _mend_prefix(request: Request, model: ModelInfo) -> tuple[Request, list[str]
 
 def _transcript_problem(prefix: Voice, model: ModelInfo) -> str | None:
     if not prefix.transcript.strip():
-        return "is empty for"
+        return Message("{prefix_text} is empty for {prefix_audio}")
     if not fits_transcript(prefix, model):
-        return f"does not fit the {prefix.audio.seconds:.1f} s of"
+        return Message("{prefix_text} does not fit the {seconds:.1f} s of {prefix_audio}", seconds=prefix.audio.seconds)
     return None
 
 

@@ -172,5 +172,9 @@ def _doubt(segment: Segment, take: SegmentAudio, start_seconds: float) -> Messag
     if len(words) > MAX_QUOTED_CHARS:
         words = f"{words[: MAX_QUOTED_CHARS - 3]}..."
     attempts = f"in the best of {take.attempts} takes" if take.attempts > 1 else "in its only take"
-    template = "At {time}, “{words}” {fault}, {attempts}. Reword it, or try another seed."
-    return Message(template, time=clock(start_seconds), words=words, fault=take.fault, attempts=attempts)
+    remedy: str = "Reword it, or try another seed."
+    if Message.of(take.fault).field == "max_new_tokens":
+        remedy = Message("Raise {max_new_tokens}.")
+    template = "At {time}, “{words}” {fault}, {attempts}. {remedy}"
+    start = clock(start_seconds)
+    return Message(template, time=start, words=words, fault=take.fault, attempts=attempts, remedy=remedy)

@@ -25,6 +25,8 @@ def render(engine: Engine, request: Request, **options: Any) -> Rendering:
 def _loop_warnings(request: Request, options: Options) -> list[str]:
     if not options.loop:
         return []
-    if request.task == "sound" and options.head_handle == options.tail_handle == 0:
-        return []
-    return [Message("{loop} works only on a sound effect without {head_handle} and {tail_handle}.")]
+    if request.task != "sound":
+        return [Message("{loop} was ignored: it works only on a sound effect.")]
+    if options.head_handle or options.tail_handle:
+        return [Message("{loop} works only without {head_handle} and {tail_handle}, whose silence would repeat too.")]
+    return []

@@ -67,11 +67,12 @@ def choose(footprints: Sequence[Footprint], capacity: int) -> Footprint | None:
     The best one in which everything stays on the device wins. Failing that, the modules take turns in int8. That
     costs seconds, whereas plainly rounded int4 can make a take run on in silence, so int4 is the last resort.
     """
-    faithful = [footprint for footprint in footprints if footprint.placement.storage != "int4"]
-    for footprint in faithful:
+    not_int4 = [footprint for footprint in footprints if footprint.placement.storage != "int4"]
+    for footprint in not_int4:
         if footprint.together <= capacity:
             return footprint
-    for footprint in (*faithful[-1:], footprints[-1]):
+    fallbacks = (*not_int4[-1:], footprints[-1])
+    for footprint in fallbacks:
         if footprint.least <= capacity:
             return footprint
     return None

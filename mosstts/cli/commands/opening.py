@@ -101,7 +101,7 @@ def render_options(flags: Namespace, status: StatusLine) -> dict[str, Any]:
     """The options that every render function takes."""
     options = {
         "loudness": flags.loudness,
-        "pronunciations": read_as_typed(flags.pronunciations) if flags.pronunciations else "",
+        "pronunciations": read_as_typed(flags.pronunciations, flags.encoding) if flags.pronunciations else "",
         "resume": None if flags.no_resume else default_folder("resume"),
         "on_progress": status,
     }

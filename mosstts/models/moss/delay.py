@@ -22,7 +22,7 @@ class Delay(V1Base):
     def __init__(self, info: ModelInfo, folder: Path) -> None:
         super().__init__(info, folder)
         self.delay_slot = self.config.integer("audio_assistant_delay_slot_token_id")
-        self.extra_steps = self.codebooks
+        self.extra_steps = self.codebooks  # the catalogue has the same number, for before the download
 
     def network(self, weights: Weights) -> Network:
         return DelayNetwork(weights, self)
@@ -55,7 +55,7 @@ class Delay(V1Base):
 class DelayNetwork(Network):
     """A take is one `audio_start` token, any number of `gen` tokens, and one `delay` token for each codebook.
 
-    In the state, `opened` counts all of these tokens and `closing` the `delay` ones. The text head only chooses
+    In the state, `audio_tokens` counts all of these and `delay_tokens` the last kind. The text head only chooses
     between `gen` and `delay`, so two of its rows suffice.
     """
 
@@ -65,47 +65,50 @@ class DelayNetwork(Network):
         super().__init__()
         width = family.backbone.width
         vocabulary = family.vocabulary_size
-        codes = family.codebook_size
+        codebook_size = family.codebook_size
         codebooks = range(family.codebooks)
         self.backbone = Transformer(weights / "language_model", family.backbone)
         self.embedding = TokenEmbedding(
             weights,
             weights.table("language_model.embed_tokens.weight", vocabulary, width),
             [family.audio_start, family.gen_slot, family.delay_slot],
-            [weights.tensor(f"emb_ext.{n}.weight", codes + 1, width) for n in codebooks],
+            [weights.tensor(f"emb_ext.{n}.weight", codebook_size + 1, width) for n in codebooks],
         )
         text_head = weights.rows("lm_heads.0.weight", vocabulary, width, [family.gen_slot, family.delay_slot])
-        audio_heads = [weights.tensor(f"lm_heads.{n + 1}.weight", codes + 1, width)[:codes] for n in codebooks]
+        audio_heads = [
+            weights.tensor(f"lm_heads.{n + 1}.weight", codebook_size + 1, width)[:codebook_size] for n in codebooks
+        ]
         self.heads = weights.head(torch.cat([text_head, *audio_heads]))
-        self.register_buffer("pad_code", weights.constant([codes]))
+        self.register_buffer("pad_code", weights.constant([codebook_size]))
 
     def idle_extras(self, batch: int) -> dict[str, Tensor]:
-        return {"opened": self.pad_code.new_zeros(batch), "closing": self.pad_code.new_zeros(batch)}
+        return {"audio_tokens": self.pad_code.new_zeros(batch), "delay_tokens": self.pad_code.new_zeros(batch)}
 
     def starting_extras(self, job: Job) -> dict[str, int]:
         """A prefix has opened the audio already."""
-        return {"opened": job.prefix_frames + 1 if job.prefix_frames else 0, "closing": 0}
+        return {"audio_tokens": job.prefix_frames + 1 if job.prefix_frames else 0, "delay_tokens": 0}
 
     def next_token(self, state: DecodeState) -> Token:
-        opened = state.extras["opened"]
-        closing = state.extras["closing"]
+        audio_tokens = state.extras["audio_tokens"]
+        delay_tokens = state.extras["delay_tokens"]
         logits = self.heads(state.hidden)
 
         # The first step of a take never closes it, and once it closes it goes on closing.
         wants_to_close = state.text_sampler.draw(logits[:, None, :2], state.uniforms[:, :1])[:, 0] == 1
-        closes = torch.logical_or(closing > 0, torch.logical_and(wants_to_close, state.steps > 0))
-        text_choice = opened.clamp(max=1) + closes
+        closes = torch.logical_or(delay_tokens > 0, torch.logical_and(wants_to_close, state.steps > 0))
+        # The choice is 0 for `audio_start`, 1 for `gen` and 2 for `delay`.
+        text_choice = audio_tokens.clamp(max=1) + closes
 
         audio_logits = logits[:, 2:].unflatten(1, (state.codebooks, -1))
         repeated = pooled(state.repeated())[..., :-1]
         codes = state.audio_sampler.draw(audio_logits, state.uniforms[:, 1:], repeated)
         codebook = self.embedding.codebook_indices
-        is_active = torch.logical_and(codebook < opened[:, None], codebook >= closing[:, None])
+        is_active = torch.logical_and(codebook < audio_tokens[:, None], codebook >= delay_tokens[:, None])
         codes = torch.where(is_active, codes, self.pad_code)
 
-        opened.add_(1)
-        closing.add_(closes)
-        return self.chosen_token(text_choice, codes, ends=closing >= state.codebooks)
+        audio_tokens.add_(1)
+        delay_tokens.add_(closes)
+        return self.chosen_token(text_choice, codes, ends=delay_tokens >= state.codebooks)
 
 
 def pooled(repeated: Tensor) -> Tensor:

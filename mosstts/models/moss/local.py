@@ -85,7 +85,7 @@ class LocalNetwork(Network):
         super().__init__()
         width = family.backbone.width
         vocabulary = family.vocabulary_size
-        codes = family.codebook_size
+        codebook_size = family.codebook_size
         audio_channels = range(1, 1 + family.codebooks)
         text_ids = [family.gen_slot, family.audio_end]
         self.backbone = Transformer(weights / "model.language_model", family.backbone)
@@ -95,13 +95,13 @@ class LocalNetwork(Network):
             weights,
             weights.table("model.embedding_list.0.weight", vocabulary, width),
             text_ids,
-            [weights.tensor(f"model.embedding_list.{n}.weight", codes + 1, width) for n in audio_channels],
+            [weights.tensor(f"model.embedding_list.{n}.weight", codebook_size + 1, width) for n in audio_channels],
         )
         self.adapter = MLP(weights / "speech_embedding_to_local_mlp", (width, family.adapter_width, family.depth.width))
         self.depth = DepthModel(weights / "local_transformer", family.depth, 1 + family.codebooks)
         self.text_head = Head(weights, family, 0, weights.rows("lm_heads.0.weight", vocabulary, width, text_ids))
         self.audio_heads = ModuleList(
-            Head(weights, family, n, weights.tensor(f"lm_heads.{n}.weight", codes + 1, width)[:codes])
+            Head(weights, family, n, weights.tensor(f"lm_heads.{n}.weight", codebook_size + 1, width)[:codebook_size])
             for n in audio_channels
         )
 

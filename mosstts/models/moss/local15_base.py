@@ -89,9 +89,9 @@ class Local15Network(Network):
     def __init__(self, weights: Weights, family: Local15Base) -> None:
         super().__init__()
         width = family.backbone.width
-        codes = family.codebook_size
+        codebook_size = family.codebook_size
         text = weights.table(family.text_table, family.vocabulary_size, width)
-        tables = [weights.tensor(f"audio_embeddings.{n}.weight", codes, width) for n in range(family.codebooks)]
+        tables = [weights.tensor(f"audio_embeddings.{n}.weight", codebook_size, width) for n in range(family.codebooks)]
         self.backbone = Transformer(weights / "transformer", family.backbone)
         with_pad_code = [F.pad(table, (0, 0, 0, 1)) for table in tables]
         self.embedding = TokenEmbedding(weights, text, [family.assistant_slot, family.audio_end], with_pad_code)

@@ -122,22 +122,24 @@ class RealtimeNetwork(Network):
     def __init__(self, weights: Weights, family: Realtime) -> None:
         super().__init__()
         width = family.backbone.width
-        codes = family.end_code + 1
+        table_size = family.end_code + 1
         codebooks = range(family.codebooks)
         self.backbone = Transformer(weights / "language_model", family.backbone)
         text = weights.table("embed_tokens.0.weight", family.vocabulary_size, width)
-        tables = [weights.tensor(f"embed_tokens.{n + 1}.weight", codes, width) for n in codebooks]
+        tables = [weights.tensor(f"embed_tokens.{n + 1}.weight", table_size, width) for n in codebooks]
         self.embedding = TokenEmbedding(weights, text, [family.text_pad], tables)
         self.embedding.audio[:, family.pad_code] = 0  # the official loader zeroes the padding row
 
         depth = weights.at_least_int8() / "local_transformer"
         self.depth = DepthModel(depth / "model", family.depth, family.codebooks)
-        tables = [depth.tensor(f"model.embed_tokens.{n}.weight", codes, width) for n in codebooks[:-1]]
+        tables = [depth.tensor(f"model.embed_tokens.{n}.weight", table_size, width) for n in codebooks[:-1]]
         self.register_buffer("depth_tables", torch.stack(tables))
-        self.heads = ModuleList(depth.head(depth.tensor(f"local_lm_heads.{n}.weight", codes, width)) for n in codebooks)
+        self.heads = ModuleList(
+            depth.head(depth.tensor(f"local_lm_heads.{n}.weight", table_size, width)) for n in codebooks
+        )
 
         # The codec cannot decode the three special codes, and only the first codebook's end code means anything.
-        bans = torch.zeros(len(codebooks), codes, dtype=weights.placement.dtype, device="cpu")
+        bans = torch.zeros(len(codebooks), table_size, dtype=weights.placement.dtype, device="cpu")
         bans[:, family.pad_code :] = -torch.inf
         bans[0, family.end_code] = 0
         self.register_buffer("bans", bans.to(weights.placement.device))

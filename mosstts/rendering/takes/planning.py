@@ -1,8 +1,7 @@
 """Cuts a text into segments that suit the model, and chooses the pauses between them.
 
-A plan's lengths are in seconds. Two things are weighed in frames instead: where a text is cut, and how a duration is
-shared. Both often meet exact ties, which a division by the frame rate would break the other way, and both are part of
-the keys of stored takes.
+Lengths are in seconds. Cuts and the shares of a duration are computed in frames, because seconds would round
+differently and so change the keys of stored takes.
 """
 
 import re

@@ -43,7 +43,7 @@ class ResumeStore:
     def __init__(self, folder: Path, fingerprint: str, capacity_bytes: float) -> None:
         """`fingerprint` describes the engine and the listener."""
         self.failure: str | None = None
-        self._folder = folder
+        self._folder = Path(folder)
         self._fingerprint = fingerprint
         self._capacity_bytes = capacity_bytes
         self._free_bytes = 0.0  # unknown until the first `put` lists the folder
