@@ -9,6 +9,7 @@ from ...decode.job import Generated, Job
 from ...decode.network import Network, Token
 from ...decode.state import DecodeState
 from ...engine.catalog import ModelInfo
+from ...kernels.joining import concatenate
 from ...layers.embedding import TokenEmbedding
 from ...layers.transformer import Transformer
 from ...layers.weights import Weights
@@ -78,7 +79,7 @@ class DelayNetwork(Network):
         audio_heads = [
             weights.tensor(f"lm_heads.{n + 1}.weight", codebook_size + 1, width)[:codebook_size] for n in codebooks
         ]
-        self.heads = weights.head(torch.cat([text_head, *audio_heads]))
+        self.heads = weights.head(concatenate([text_head, *audio_heads]))
         self.register_buffer("pad_code", weights.constant([codebook_size]))
 
     def idle_extras(self, batch: int) -> dict[str, Tensor]:

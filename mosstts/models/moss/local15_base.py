@@ -4,7 +4,6 @@ from abc import abstractmethod
 from dataclasses import replace
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ...checkpoints.config import Config
@@ -14,6 +13,7 @@ from ...decode.job import Generated, Job
 from ...decode.network import Network, Token
 from ...decode.state import DecodeState
 from ...engine.catalog import ModelInfo
+from ...kernels.joining import concatenate
 from ...layers.embedding import TokenEmbedding
 from ...layers.module_list import ModuleList
 from ...layers.transformer import Transformer
@@ -93,7 +93,7 @@ class Local15Network(Network):
         text = weights.table(family.text_table, family.vocabulary_size, width)
         tables = [weights.tensor(f"audio_embeddings.{n}.weight", codebook_size, width) for n in range(family.codebooks)]
         self.backbone = Transformer(weights / "transformer", family.backbone)
-        with_pad_code = [F.pad(table, (0, 0, 0, 1)) for table in tables]
+        with_pad_code = [concatenate([table, table.new_zeros(1, width)]) for table in tables]
         self.embedding = TokenEmbedding(weights, text, [family.assistant_slot, family.audio_end], with_pad_code)
         self.depth = DepthModel(weights.at_least_int8() / "local_transformer", family.depth, 1 + family.codebooks)
         self.stop_head = weights.head(family.stop_head(weights, text))

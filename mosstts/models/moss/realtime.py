@@ -15,6 +15,7 @@ from ...decode.job import Generated, Job
 from ...decode.network import Network, Token
 from ...decode.state import DecodeState
 from ...engine.catalog import ModelInfo
+from ...kernels.joining import stack
 from ...layers.embedding import TokenEmbedding
 from ...layers.module_list import ModuleList
 from ...layers.transformer import Transformer
@@ -133,7 +134,7 @@ class RealtimeNetwork(Network):
         depth = weights.at_least_int8() / "local_transformer"
         self.depth = DepthModel(depth / "model", family.depth, family.codebooks)
         tables = [depth.tensor(f"model.embed_tokens.{n}.weight", table_size, width) for n in codebooks[:-1]]
-        self.register_buffer("depth_tables", torch.stack(tables))
+        self.register_buffer("depth_tables", stack(tables))
         self.heads = ModuleList(
             depth.head(depth.tensor(f"local_lm_heads.{n}.weight", table_size, width)) for n in codebooks
         )
