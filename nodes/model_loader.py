@@ -34,6 +34,11 @@ class MossTTSModelLoader:
             "hidden": widgets.HIDDEN,
         }
 
+    @classmethod
+    def IS_CHANGED(cls, **_: object) -> int:
+        """ComfyUI would otherwise keep a pipe whose files are gone, or whose plan was made for more free memory."""
+        return backend.NodeProgress.setup_failures
+
     def load(
         self,
         model_variant: str,

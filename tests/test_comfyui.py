@@ -104,19 +104,24 @@ def test_bad_input_is_named(host, node, inputs, status, message):
 
 
 def test_a_model_downloads_into_comfyuis_folder_and_a_refusal_is_an_error(host, server_hub):
-    def run():
+    def run(seed=0):
         graph = Graph(host)
         pipe = graph.add(
             "MossTTSModelLoader", model_variant=catalog.LOCAL.label, codec_local_path=str(MODELS / "codec-v1")
         )
         return graph.run(
-            graph.add("MossTTSGenerate", moss_pipe=pipe, text="Hello.", max_new_tokens=3, mode="single take")
+            graph.add("MossTTSGenerate", moss_pipe=pipe, text="Hello.", max_new_tokens=3, mode="single take", seed=seed)
         )
 
     assert "could not be downloaded" in run().message
     server_hub.publish(catalog.LOCAL.repository, MODELS / "local")
     assert run().status == "success"
-    assert (host.base / "models/moss-tts/OpenMOSS-Team--MOSS-TTS-Local-Transformer/model.safetensors").is_file()
+    weights = host.base / "models/moss-tts/OpenMOSS-Team--MOSS-TTS-Local-Transformer/model.safetensors"
+    weights.unlink()
+    host.request("/free", {"unload_models": True})
+    assert "model.safetensors" in run(seed=1).message
+    assert run(seed=1).status == "success"
+    assert weights.is_file()
 
 
 def test_cancel_stops_a_take_that_would_never_end(host, tmp_path):

@@ -21,6 +21,7 @@ from mosstts.checkpoints import retry
 from mosstts.checkpoints.store import Store
 from mosstts.core.types import ignore_progress
 from mosstts.engine import catalog
+from mosstts.runtime.memory import Memory
 
 REPOSITORY = catalog.TTS.repository
 SOURCE = MODELS / "delay"
@@ -493,6 +494,34 @@ def test_a_damaged_file_of_our_download_is_fetched_again_alone(hub, store, model
         fetch(store, model.repository)
         assert path.read_bytes() == whole, kind
         assert hub.fetched() == {path.name}, kind
+
+
+@pytest.mark.parametrize(
+    ("name", "word"), [("config.json", b'"hidden_size"'), ("model.safetensors", b"input_layernorm")]
+)
+def test_a_changed_letter_that_stops_the_model_from_opening_is_mended(hub, store, monkeypatch, name, word):
+    hub.publish(catalog.LOCAL.repository, MODELS / "local")
+    path = fetch(store, catalog.LOCAL.repository) / name
+    whole = path.read_bytes()
+    changed = whole.replace(word, word.replace(b"n", b"m"))
+    path.write_bytes(changed)
+    hub.interfere = lambda method, path: (403, {}, b"")
+    with pytest.raises(CheckpointError):
+        mosstts.load("local", codec=MODELS / "codec-v1", store=store, device="cpu")
+    hub.interfere = lambda method, path: None
+    mosstts.load("local", codec=MODELS / "codec-v1", store=store, device="cpu")
+    assert path.read_bytes() == whole
+    assert [kept.read_bytes() for kept in path.parent.glob("*.replaced")] == [changed] * name.endswith(".json")
+
+
+@pytest.mark.parametrize(("words", "message"), [(1500, "This take needs"), (40000, "has 32,768 for them")])
+def test_a_take_that_cannot_fit_is_refused_before_the_download(hub, store, monkeypatch, words, message):
+    engine = mosstts.load("local-v1.5", store=store, device="cpu", precision="int4", defer_download=True)
+    monkeypatch.setattr(Memory, "capacity", lambda *_: 4 << 30)
+    with pytest.raises(mosstts.InputError, match=message) as refusal:
+        engine.generate([Request("word " * words)])
+    assert "precision" not in str(refusal.value)
+    assert hub.requests == []
 
 
 def test_a_folder_full_of_a_portals_pages_is_mended(hub, store):

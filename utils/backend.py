@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
 from ..mosstts import Progress
+from ..mosstts.core.errors import CheckpointError, TooLargeError
 from . import canvas
 from .canvas import node_result
 from .constants import AUTO
@@ -37,6 +38,9 @@ class NodeProgress:
     `warnings` are those that the node has found in its inputs.
     """
 
+    # How many runs have failed on a model's files or on its memory plan. The loader runs again after each.
+    setup_failures: ClassVar[int] = 0
+
     def __init__(self, node_id: str | None, warnings: Sequence[str] = ()) -> None:
         self._has_canvas = node_id is not None
         self._warnings = list(warnings)
@@ -47,7 +51,9 @@ class NodeProgress:
     def __enter__(self) -> "NodeProgress":
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, CheckpointError | TooLargeError):
+            NodeProgress.setup_failures += 1
         self._send_status("")
 
     def __call__(self, progress: Progress) -> None:

@@ -14,7 +14,7 @@ from ..core.errors import DownloadError
 from ..core.types import OnProgress, Progress
 from .damage import files_to_fetch, has_damaged_index, is_sound
 from .hub import HubClient, NotFound, RemoteFile, endpoint
-from .partial import PartialFile, WriteGate
+from .partial import PartialFile, WriteGate, is_copy_of
 from .repository import Repository
 from .retry import Retrier
 from .session import HubFailure, Outage
@@ -33,10 +33,13 @@ class Waiting(Progress):
         return f"Downloading {self.subject}: {self.note}"
 
 
-def download(repository: Repository, folder: Path, on_progress: OnProgress) -> None:
-    """Make `folder` a whole copy of the repository's needed files. Raising from `on_progress` cancels."""
+def download(repository: Repository, folder: Path, on_progress: OnProgress, compare_hashes: bool = False) -> int:
+    """Make `folder` a whole copy of the repository's needed files, and return how many were fetched.
+
+    `compare_hashes` also reads every file that looks sound. Raising from `on_progress` cancels.
+    """
     with _lock_folder(repository, folder, on_progress):
-        transfer = Transfer(repository, folder)
+        transfer = Transfer(repository, folder, compare_hashes)
         # The transfer has its own thread, so that a stalled connection cannot delay Cancel.
         worker = threading.Thread(target=transfer.run, name="mosstts download", daemon=True)
         worker.start()
@@ -50,6 +53,7 @@ def download(repository: Repository, folder: Path, on_progress: OnProgress) -> N
             transfer.cancel()
     if transfer.failure is not None:
         raise _explained(transfer.failure, repository, folder)
+    return transfer.file_count
 
 
 def _lock_folder(repository: Repository, folder: Path, on_progress: OnProgress) -> AbstractContextManager[object]:
@@ -75,8 +79,9 @@ def _lock_folder(repository: Repository, folder: Path, on_progress: OnProgress) 
 class Transfer:
     """One download. `run` works in its own thread, while another thread reads `progress` and may `cancel`."""
 
-    def __init__(self, repository: Repository, folder: Path) -> None:
+    def __init__(self, repository: Repository, folder: Path, compare_hashes: bool) -> None:
         self.failure: Exception | None = None
+        self._compare_hashes = compare_hashes
         self._repository = repository
         self._folder = folder
         self._files: list[PartialFile] = []
@@ -93,6 +98,10 @@ class Transfer:
         kind = Waiting if status else Progress
         return kind("downloading", done, max(total, 1), self._repository.id, status)
 
+    @property
+    def file_count(self) -> int:
+        return len(self._files)
+
     def cancel(self) -> None:
         self._gate.cancel()
 
@@ -102,9 +111,27 @@ class Transfer:
                 if name.endswith(".safetensors"):
                     self._fetch_index(self._folder / name)
             paths = files_to_fetch(self._repository, self._folder)
-            self._fetch_all([self._describe(path) for path in paths])
+            remotes = [self._describe(path) for path in paths]
+            if self._compare_hashes:
+                remotes += self._changed_files(skipped=paths)
+            self._fetch_all(remotes)
         except Exception as error:
             self.failure = error
+
+    def _changed_files(self, skipped: list[Path]) -> list[RemoteFile]:
+        """Describe the files that differ from the hub's. A JSON file may be the user's edit, so a copy is kept."""
+        changed = []
+        for path in self._repository.needed_files(self._folder):
+            if path in skipped:
+                continue
+            remote = self._describe(path)
+            if is_copy_of(remote, path, self._gate.cancelled):
+                continue
+            changed.append(remote)
+            if path.suffix == ".json":
+                with self._gate.writing():
+                    shutil.copyfile(path, f"{path}.replaced")
+        return changed
 
     def _fetch_index(self, weights: Path) -> None:
         """Get the index of `weights` if the hub has one, because it names the shards to download."""

@@ -77,17 +77,7 @@ class PartialFile:
                     break
 
     def is_intact(self) -> bool:
-        """Whether the file is the hub's, by its hash. Where a mirror gives no hash, its structure must do."""
-        if self.size != self.remote.size:
-            return False
-        etag = self.remote.etag
-        if re.fullmatch("[0-9a-f]{64}", etag):
-            return self._hash("sha256") == etag
-        if re.fullmatch("[0-9a-f]{40}", etag):
-            # Git hashes a header before the contents. A mirror that is not built on Git may hash the contents alone.
-            git_header = f"blob {self.size}\0".encode()
-            return self._hash("sha1", git_header) == etag or self._hash("sha1") == etag
-        return not is_damaged(self._path, self.remote.name)
+        return self.size == self.remote.size and is_copy_of(self.remote, self._path, self._gate.cancelled)
 
     def keep(self) -> None:
         """Give the file its real name, once a power cut can no longer leave it with holes."""
@@ -101,11 +91,25 @@ class PartialFile:
             self._path.unlink(missing_ok=True)
         self.size = 0
 
-    def _hash(self, algorithm: str, header: bytes = b"") -> str:
-        digest = hashlib.new(algorithm, header, usedforsecurity=False)
-        with self._path.open("rb") as file:
-            while block := file.read(HASH_BLOCK_BYTES):
-                if self._gate.cancelled.is_set():
-                    raise Cancelled
-                digest.update(block)
-        return digest.hexdigest()
+
+def is_copy_of(remote: RemoteFile, path: Path, cancelled: threading.Event) -> bool:
+    """Whether the file is the hub's, by its hash. Where a mirror gives no hash, its structure must do."""
+    if path.stat().st_size != remote.size:
+        return False
+    if re.fullmatch("[0-9a-f]{64}", remote.etag):
+        return _hash(path, cancelled, "sha256") == remote.etag
+    if re.fullmatch("[0-9a-f]{40}", remote.etag):
+        # Git hashes a header before the contents. A mirror that is not built on Git may hash the contents alone.
+        git_header = f"blob {remote.size}\0".encode()
+        return any(_hash(path, cancelled, "sha1", header) == remote.etag for header in (git_header, b""))
+    return not is_damaged(path, remote.name)
+
+
+def _hash(path: Path, cancelled: threading.Event, algorithm: str, header: bytes = b"") -> str:
+    digest = hashlib.new(algorithm, header, usedforsecurity=False)
+    with path.open("rb") as file:
+        while block := file.read(HASH_BLOCK_BYTES):
+            if cancelled.is_set():
+                raise Cancelled
+            digest.update(block)
+    return digest.hexdigest()

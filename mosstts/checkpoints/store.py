@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
-from ..core.errors import CheckpointError, InputError
+from ..core.errors import CheckpointError, DownloadError, InputError
 from ..core.messages import Field, Message
 from ..core.storage import default_folder
 from ..core.types import OnProgress
@@ -39,6 +39,17 @@ class Store:
             folder = self._download_folder(repository)
             download(repository, folder, on_progress)
         return folder
+
+    def mend(self, repository: Repository, error: CheckpointError, on_progress: OnProgress) -> bool:
+        """If `error` is about our download, fetch the files whose hash is not the hub's. Return whether any was."""
+        folder = self._download_folder(repository)
+        # The name must end there, because MOSS-TTS is also the start of MOSS-TTS-v1.5.
+        if not re.search(rf"{re.escape(str(folder))}(?![\w-])", str(error)):
+            return False
+        try:
+            return download(repository, folder, on_progress, compare_hashes=True) > 0
+        except DownloadError:  # without the hub, `error` is the more useful message
+            return False
 
     def find(self, repository: Repository) -> Path | None:
         """Return the folder of a complete copy, or None if `fetch` would need the network."""

@@ -30,6 +30,10 @@ class InputError(MossError, ValueError):
         return cls(f"{path} cannot be read ({error.strerror}). Check the path.")
 
 
+class TooLargeError(InputError):
+    """A model or a take does not fit in the memory that is free now."""
+
+
 class CheckpointError(MossError):
     """A model's files are missing, damaged or of the wrong kind."""
 

@@ -99,7 +99,8 @@ class Batch:
                 self.release()
         rows = len(self.rows) + len(jobs)
         self._peak_rows = max(self._peak_rows, rows)
-        capacity = self._rounded(max(each.planned_positions for each in (*self.rows, *jobs)))
+        members: list[Row | Job] = [*self.rows, *jobs]
+        capacity = self._rounded(max(member.planned_positions for member in members))
         if self._state is None:
             self._replace_state(network.idle_state(rows, capacity, jobs[0].channels))
         else:

@@ -32,8 +32,12 @@ class Job:
 
     @property
     def planned_positions(self) -> int:
-        """The KV cache that the job needs if it runs half as long again as expected."""
-        return len(self.prompt) + min(self.max_steps, self.expected_steps * 3 // 2)
+        return planned_positions(len(self.prompt), self.expected_steps, self.max_steps)
+
+
+def planned_positions(prompt_length: int, expected_steps: int, max_steps: int) -> int:
+    """The KV cache that a job needs if it runs half as long again as expected."""
+    return prompt_length + min(max_steps, expected_steps * 3 // 2)
 
 
 @dataclass(frozen=True, eq=False)

@@ -62,6 +62,7 @@ class Sizes:
     download_gb: float  # without the codec
     model: WeightSizes
     cache: tuple[int, int, int] | None  # the KV cache's layers, heads and head size
+    context: int = 40960  # the most positions that prompt and take can fill
     # The rest describe a diffusion model.
     text_encoder: WeightSizes | None = None
     vae: WeightSizes | None = None
@@ -265,7 +266,7 @@ LOCAL_V15 = ModelInfo(
     tasks=("speech",),
     abilities=PROMPT_FIELDS | Ability.CLONE | Ability.CONTINUE | Ability.SEVERAL_VOICES,
     languages=languages.ALL,
-    sizes=Sizes(9.1, WeightSizes(7196, 3661, 2562, tables=61), LARGE_CACHE),
+    sizes=Sizes(9.1, WeightSizes(7196, 3661, 2562, tables=61), LARGE_CACHE, context=32768),
     sampling=Sampling(1.7, 0.8, 25, 1.0),
     text_sampling=Sampling(1.0, 1.0, 50),
 )
@@ -285,7 +286,7 @@ NANO = ModelInfo(
     abilities=Ability.CLONE | Ability.CONTINUE,
     languages=languages.SMALL_MODELS,
     sampling=Sampling(0.8, 0.95, 25, 1.2),
-    sizes=Sizes(0.24, WeightSizes(224, 136, 113, tables=24), (12, 12, 64)),
+    sizes=Sizes(0.24, WeightSizes(224, 136, 113, tables=24), (12, 12, 64), context=32768),
     slow_on_mps=True,
     segment_frames=220,  # the makers split a text after 75 tokens
     text_sampling=Sampling(1.0, 1.0, 50),

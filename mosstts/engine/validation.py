@@ -78,6 +78,21 @@ def require_first_frame(request: Request, info: ModelInfo, extra_steps: int) -> 
         )
 
 
+def require_context(request: Request, prompt_positions: int, context: int, info: ModelInfo, extra_steps: int) -> None:
+    """Refuses a prompt that leaves the model's context no room for a frame."""
+    if prompt_positions + extra_steps >= context:
+        raise InputError(
+            Message(
+                "{text} and the references take {length:,} positions, and {model} has {context:,} for them and "
+                "the audio. Shorten the text or the references.",
+                text=Field(TEXT_INPUTS[request.task]),
+                length=prompt_positions,
+                model=info.label,
+                context=context,
+            )
+        )
+
+
 def validate_length(field: str, text: str) -> None:
     """Refuses a text that is too long for one render."""
     if len(text) > MAX_TEXT_CHARS:

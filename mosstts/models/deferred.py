@@ -27,6 +27,7 @@ class DeferredEngine(Engine):
         placement: Placement,
         download_gb: float,
         warnings: tuple[str, ...],
+        require_room: Callable[[Request], None],
         open_engine: Callable[[OnProgress], LocalEngine],
         on_progress: OnProgress,
     ) -> None:
@@ -41,6 +42,7 @@ class DeferredEngine(Engine):
         self.dtype: torch.dtype = placement.dtype
         self._placement = placement
         self._download_gb = download_gb
+        self._require_room = require_room
         self._open_engine = open_engine
         self._on_progress = on_progress
         self._opening = threading.Lock()
@@ -73,8 +75,9 @@ class DeferredEngine(Engine):
             return
         if self._engine is None:
             for request in requests:
-                adapt_request(request, self.info)
+                adapted, _ = adapt_request(request, self.info)
                 require_first_frame(request, self.info, self.extra_steps)
+                self._require_room(adapted)
         yield from self.open(on_progress).takes(requests, on_progress)
 
     def open(self, on_progress: OnProgress) -> LocalEngine:

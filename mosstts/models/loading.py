@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from ..checkpoints import quantization
 from ..checkpoints.repository import Repository
 from ..checkpoints.store import Store
-from ..core.errors import InputError
+from ..core.errors import CheckpointError, InputError
 from ..core.messages import Message
-from ..core.types import OnProgress, ignore_progress
+from ..core.types import OnProgress, Request, ignore_progress
 from ..engine.catalog import DEMO, DEMO_FOLDER, Ability
 from .locating import Located, locate
 
@@ -117,13 +117,32 @@ class _Opener:
         warnings = self.model.warnings
         if isinstance(self.model.files, Repository):
             chosen = sizing.choose_or_refuse(info, footprints, capacity)
-            warnings += rounding_warnings(info, chosen.placement, self.placements)
+            warnings += rounding_warnings(info, chosen.placement, self.placements, capacity)
         else:
             # A folder may hold a model of another size. Its engine counts it, before it downloads the codec.
             chosen = plan.choose(footprints, capacity) or footprints[-1]
-        return DeferredEngine(info, chosen.placement, self.download_gb(), warnings, self.open, on_progress)
+
+        def require_room(request: Request) -> None:
+            if isinstance(self.model.files, Repository):
+                free = self.memory.capacity(chosen.placement.device)
+                sizing.require_room_by_estimate(info, chosen.placement, free, request)
+
+        return DeferredEngine(
+            info, chosen.placement, self.download_gb(), warnings, require_room, self.open, on_progress
+        )
 
     def open(self, on_progress: OnProgress) -> LocalEngine:
+        """Open the engine. If it finds fault with one of our downloads, that is mended and it is opened again."""
+        try:
+            return self._open_family(on_progress)
+        except CheckpointError as error:
+            info = self.model.info
+            repositories = filter(None, (info.repository, info.codec and info.codec.repository))
+            if not any(self.store.mend(repository, error, on_progress) for repository in repositories):
+                raise
+        return self._open_family(on_progress)
+
+    def _open_family(self, on_progress: OnProgress) -> LocalEngine:
         from .local_engine import Setup
 
         files = self.model.files

@@ -56,7 +56,9 @@ class LocalEngine(Engine):
         self.dtype = self.placement.dtype
         self.warnings = setup.warnings
         if quantization.read(setup.folder) is None:
-            self.warnings += rounding_warnings(self.info, self.placement, setup.placements)
+            self.warnings += rounding_warnings(
+                self.info, self.placement, setup.placements, self.memory.capacity(self.device)
+            )
 
     @property
     def placement(self) -> Placement:
@@ -114,7 +116,9 @@ def describe(info: ModelInfo, placement: Placement) -> str:
     return f"{info.label} on {placement.device}, {placement.precision}, {attention}{cache}"
 
 
-def rounding_warnings(info: ModelInfo, chosen: Placement, allowed: Sequence[Placement]) -> tuple[str, ...]:
+def rounding_warnings(
+    info: ModelInfo, chosen: Placement, allowed: Sequence[Placement], capacity: int
+) -> tuple[str, ...]:
     """Warn of int4 weights that are rounded while they load, without calibration."""
     if chosen.storage != "int4":
         return ()
@@ -127,4 +131,6 @@ def rounding_warnings(info: ModelInfo, chosen: Placement, allowed: Sequence[Plac
         subject=subject,
         name=info.name,
     )
+    if len(allowed) > 1 and sizing.fits_with_int8_cache(info, chosen, capacity):
+        return (warning, Message("With {kv_cache} set to int8, the weights fit in int8 instead."))
     return (warning,)

@@ -4,13 +4,17 @@ The sizes in the catalogue serve before a download. Afterwards they are counted 
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 
-from ..core.errors import InputError
+from ..core.errors import TooLargeError
 from ..core.messages import Message
+from ..core.types import Request
+from ..decode.job import planned_positions
 from ..engine import catalog
 from ..engine.catalog import Ability, ModelInfo, WeightSizes
+from ..engine.validation import require_context
 from ..kernels.placement import Placement
 from ..layers.cache import CacheShape
 from ..runtime import plan
@@ -77,12 +81,13 @@ def choose_or_refuse(info: ModelInfo, footprints: Sequence[Footprint], capacity:
     return chosen
 
 
-def too_large(what: str, needed: int, device: torch.device, capacity: int, remedy: str) -> InputError:
-    return InputError(
+def too_large(what: str, needed: int, device: torch.device, capacity: int, remedy: str) -> TooLargeError:
+    """The sizes are rounded apart, so that a near miss never shows the same number twice."""
+    return TooLargeError(
         Message(
             "{what} needs {needed:.1f} GiB, but {where} can give {capacity:.1f} GiB. {remedy}",
             what=what,
-            needed=needed / GIB,
+            needed=max(needed / GIB, round(capacity / GIB, 1) + 0.1),
             where=device,
             capacity=max(capacity, 0) / GIB,
             remedy=remedy,
@@ -90,13 +95,55 @@ def too_large(what: str, needed: int, device: torch.device, capacity: int, remed
     )
 
 
-def _refusal(info: ModelInfo, smallest: Footprint, capacity: int) -> InputError:
+def less_memory(placement: Placement) -> Message:
+    """A clause with the ways to make a take smaller that are still open."""
+    ways = ["shorten the text or the references"]
+    if not placement.int8_cache:
+        ways.append("set {kv_cache} to int8")
+    if placement.storage != "int4":
+        ways.append("lower {precision}")
+    return Message(", ".join(ways))
+
+
+def require_room_for_take(placement: Placement, model: int, cache: int, capacity: int) -> None:
+    """Refuse a take whose KV cache would not fit beside the weights."""
+    needed = model + cache + plan.WORKING_BYTES
+    if needed > capacity:
+        template = "Read a long text in segments, close other programs, {less} or choose another {device}."
+        raise too_large("This take", needed, placement.device, capacity, Message(template, less=less_memory(placement)))
+
+
+def require_room_by_estimate(info: ModelInfo, placement: Placement, capacity: int, request: Request) -> None:
+    """Refuse, from the catalogue alone, a take that cannot fit. Without a tokenizer, a word counts as one token."""
+    cache = cache_shape(info, placement)
+    if cache is None:
+        return
+    recordings = filter(None, (*request.voices, request.prefix))
+    recorded_frames = sum(int(voice.audio.seconds * info.frame_rate) for voice in recordings)
+    prompt = len(request.text.split()) + recorded_frames
+    require_context(request, prompt, info.sizes.context, info, info.extra_steps)
+    has_duration = request.frames or request.seconds
+    expected_steps = 0 if has_duration else int(info.expected_frames(request.text))
+    positions = planned_positions(prompt, expected_steps, request.max_new_tokens)
+    model = weight_bytes(info.sizes.model, placement)
+    require_room_for_take(placement, model, positions * cache.bytes_per_position, capacity)
+
+
+def fits_with_int8_cache(info: ModelInfo, placement: Placement, capacity: int) -> bool:
+    """Whether a model that fits only in int4 would fit in int8 with a smaller KV cache."""
+    smaller_cache = replace(placement, storage="int8", int8_cache=True)
+    return not placement.int8_cache and estimate(info, smaller_cache).least <= capacity
+
+
+def _refusal(info: ModelInfo, smallest: Footprint, capacity: int) -> TooLargeError:
     placement = smallest.placement
     what = f"{info.label} in {placement.precision}"
     return too_large(what, smallest.least, placement.device, capacity, _remedy(info, placement, capacity))
 
 
 def _remedy(info: ModelInfo, refused: Placement, capacity: int) -> Message:
+    if refused.storage == "int8" and fits_with_int8_cache(info, refused, capacity):
+        return Message("Set {kv_cache} to int8: it fits then.")
     allowed = placements(refused.device, "auto", "sdpa")
     same_model = best_estimate(info, allowed, capacity)
     if same_model and refused.storage != "int4":

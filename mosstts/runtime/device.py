@@ -117,7 +117,7 @@ def _find_card(device: torch.device) -> torch.device:
     count = torch.cuda.device_count()
     if (device.index or 0) >= count:
         raise InputError(
-            Message("{device}: there is no {card}; PyTorch sees {count} GPUs. Use auto.", card=device, count=count)
+            Message("{device}: there is no {card}; PyTorch counts {count}. Use auto.", card=device, count=count)
         )
     if device.index is None:
         return torch.device("cuda", torch.cuda.current_device())

@@ -94,9 +94,9 @@ def _run_and_capture(step: Step, stream: "torch.cuda.Stream") -> Graph:
         step()
     if tape.obstacle is not None and torch.cuda.get_allocator_backend() != "native":
         warning = Message(
-            "This ran without CUDA graphs, which is slower. In float32, and on some cards, a step uses PyTorch's "
-            "kernels, whose graph can crash under the cudaMallocAsync allocator. Set {precision} to something other "
-            "than float32, or start ComfyUI with --disable-cuda-malloc. Setting {cuda_graphs} to off hides this."
+            "This ran without CUDA graphs, which is slower: its steps use PyTorch's kernels, whose graph can crash "
+            "under the cudaMallocAsync allocator. Start ComfyUI with --disable-cuda-malloc. If {precision} is "
+            "float32, auto avoids this too. Setting {cuda_graphs} to off hides this warning."
         )
         raise CaptureError(warning, is_lasting=True)
     try:

@@ -182,8 +182,6 @@ KERNEL(THREADS) void attend(const Activation* qkv, const Activation* gain, const
   __shared__ float heads[GROUP + 2][HEAD_SIZE];
   __shared__ float team_shares[TEAMS][GROUP][SHARE_SIZE];
   __shared__ bool is_last_to_arrive;
-  let_next_kernel_start();
-  wait_for_inputs();
 
   const int row = blockIdx.z;
   const int position = positions[row * position_stride];

@@ -1,9 +1,7 @@
 """Compiles a kernel with NVRTC and launches it through the CUDA driver. Neither needs a toolkit or a compiler."""
 
-import contextlib
 import ctypes
 import functools
-import hashlib
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,11 +10,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from ...core.storage import default_folder, replacing
+from ..code_cache import cached_code
 
 SOURCES = Path(__file__).parent
-HOPPER = 9
-PROGRAMMATIC_STREAM_SERIALIZATION = 6  # a CUlaunchAttributeID
 
 # A tensor is passed as its address, None as a null pointer, and numbers as 32-bit values.
 Argument = Tensor | int | float | None
@@ -39,35 +35,15 @@ class Kernel:
         return "\n".join([definitions, primitives, _read_source("common.cuh"), _read_source(f"{self.name}.cu")])
 
 
-class LaunchAttribute(ctypes.Structure):
-    """CUlaunchAttribute, whose value is a union of 64 bytes."""
-
-    _fields_ = (("id", ctypes.c_int64), ("value", ctypes.c_int64 * 8))
-
-
-class LaunchConfig(ctypes.Structure):
-    """CUlaunchConfig."""
-
-    _fields_ = (
-        ("grid", ctypes.c_uint * 3),
-        ("block", ctypes.c_uint * 3),
-        ("shared_bytes", ctypes.c_uint),
-        ("stream", ctypes.c_void_p),
-        ("attributes", ctypes.POINTER(LaunchAttribute)),
-        ("attribute_count", ctypes.c_uint),
-    )
-
-
 def launch(kernel: Kernel, device: torch.device, grid: tuple[int, int, int], threads: int, *given: Argument) -> None:
     """Queue the kernel on torch's current stream."""
     values = [as_c_value(argument) for argument in given]
     pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
     with torch.cuda.device(device):
-        config = LaunchConfig(grid, (threads, 1, 1), 0, torch.cuda.current_stream().cuda_stream)
-        if _overlaps_launches(device):
-            config.attributes = ctypes.pointer(LaunchAttribute(PROGRAMMATIC_STREAM_SERIALIZATION, (1,)))
-            config.attribute_count = 1
-        _call_driver("cuLaunchKernelEx", ctypes.byref(config), _load(kernel, device), pointers, None)
+        stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
+        block = (threads, 1, 1)
+        shared_bytes = 0  # the kernels declare theirs statically
+        _call_driver("cuLaunchKernel", _load(kernel, device), *grid, *block, shared_bytes, stream, pointers, None)
 
 
 def as_c_value(argument: Argument) -> ctypes.c_void_p | ctypes.c_int | ctypes.c_float:
@@ -78,38 +54,17 @@ def as_c_value(argument: Argument) -> ctypes.c_void_p | ctypes.c_int | ctypes.c_
     return ctypes.c_void_p() if argument is None else ctypes.c_int(argument)
 
 
-def compile_cubin(kernel: Kernel, capability: tuple[int, int], overlap_launches: bool) -> bytes:
+def compile_cubin(kernel: Kernel, capability: tuple[int, int]) -> bytes:
     """The kernel's machine code for cards of that compute capability. It is kept on disk for the next process."""
     source = kernel.source(_read_source("primitives.cuh"))
     major, minor = capability
-    options = [f"--gpu-architecture=sm_{major}{minor}", "--std=c++17", f"-DOVERLAP_LAUNCHES={int(overlap_launches)}"]
-    key = hashlib.sha256(f"{torch.version.cuda} {options} {source}".encode()).hexdigest()
-    path = default_folder("kernels") / f"{kernel.name}-{key[:32]}.cubin"
-
-    # A file starts with the checksum of its code, because the driver may crash on damaged code.
-    with contextlib.suppress(OSError):
-        stored = path.read_bytes()
-        if stored[:32] == hashlib.sha256(stored[32:]).digest():
-            return stored[32:]
-    cubin = _run_nvrtc(source, options)
-    with contextlib.suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as file:
-            file.write(hashlib.sha256(cubin).digest() + cubin)
-    return cubin
-
-
-@functools.cache
-def _overlaps_launches(device: torch.device) -> bool:
-    """Whether a kernel may start before the previous one has ended. Graphs can hold that from CUDA 12.3 on."""
-    version = ctypes.c_int()
-    _call_driver("cuDriverGetVersion", ctypes.byref(version))
-    return torch.cuda.get_device_capability(device)[0] >= HOPPER and version.value >= 12030
+    options = [f"--gpu-architecture=sm_{major}{minor}", "--std=c++17"]
+    return cached_code(kernel.name, f"{torch.version.cuda} {options} {source}", lambda: _run_nvrtc(source, options))
 
 
 @functools.cache
 def _load(kernel: Kernel, device: torch.device) -> ctypes.c_void_p:
-    cubin = compile_cubin(kernel, torch.cuda.get_device_capability(device), _overlaps_launches(device))
+    cubin = compile_cubin(kernel, torch.cuda.get_device_capability(device))
     module = ctypes.c_void_p()
     function = ctypes.c_void_p()
     _call_driver("cuModuleLoadData", ctypes.byref(module), cubin)

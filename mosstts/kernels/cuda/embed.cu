@@ -2,8 +2,6 @@
 
 KERNEL(128) void embed(const Activation* tables, const int64* codes, const Activation* text, Activation* out,
                        int codebooks, int table_rows, int width) {
-  let_next_kernel_start();
-  wait_for_inputs();
   const int row = blockIdx.y;
   const int column = blockIdx.x * blockDim.x + threadIdx.x;
   if (column >= width) return;

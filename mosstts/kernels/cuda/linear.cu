@@ -119,8 +119,6 @@ KERNEL(THREADS) void linear(const Activation* x, const uint4* weights, const bfl
     upper[slot] = load_chunk(matrix, upper_row, 4 * warp + lane_in_group + slot * CHUNK_STRIDE);
     lower[slot] = load_chunk(matrix, lower_row, 4 * warp + lane_in_group + slot * CHUNK_STRIDE);
   }
-  let_next_kernel_start();
-  wait_for_inputs();
 
   float sums[BATCH_TILES][4] = {};
   for (int start = 4 * warp; start < matrix.chunks_per_row; start += CHUNKS_AHEAD * CHUNK_STRIDE) {

@@ -18,8 +18,6 @@ KERNEL(1024) void normalize(const Activation* x, const Activation* gain, const A
   Eight<Activation> gains = {}, biases = {}, numbers = {};
   if (has_work) gains = load_eight(gain + first);
   if (has_work && bias) biases = load_eight(bias + first);
-  let_next_kernel_start();
-  wait_for_inputs();
   if (has_work) numbers = load_eight(x + offset);
 
   float mean = 0;

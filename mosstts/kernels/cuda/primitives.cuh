@@ -6,20 +6,6 @@
 #define DEVICE __device__ __forceinline__
 #define KERNEL(threads) extern "C" __global__ __launch_bounds__(threads)
 
-// From Hopper on, a kernel may start while the one before it still runs. Until `wait_for_inputs` it may read only
-// weights, and write nothing.
-DEVICE void let_next_kernel_start() {
-#if OVERLAP_LAUNCHES
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
-
-DEVICE void wait_for_inputs() {
-#if OVERLAP_LAUNCHES
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-}
-
 // Weights are read once, so they bypass the L1 cache and leave it to the activations.
 DEVICE uint4 load_weights(const uint4* address) {
   uint4 loaded;

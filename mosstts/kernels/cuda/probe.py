@@ -10,11 +10,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .. import sampling
-from ..placement import Placement
+from ..placement import SETTING, Placement
 from ..quantized import Int4, Int8
 from . import operators
 
-SETTING = "MOSSTTS_KERNELS"
 TURING = (7, 5)
 AMPERE = (8, 0)
 MAX_RELATIVE_ERROR = 0.02

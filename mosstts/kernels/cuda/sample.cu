@@ -58,8 +58,6 @@ KERNEL(THREADS) void sample(const Activation* logits, const float* uniforms, con
                             int uniforms_row_stride, int repeated_row_stride, int repeated_channel_stride) {
   __shared__ Key keys[PADDED_CHOICES];
   __shared__ float probs[PADDED_CHOICES];
-  let_next_kernel_start();
-  wait_for_inputs();
   const int channel = blockIdx.x;
   const int row = blockIdx.y;
 

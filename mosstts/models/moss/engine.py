@@ -8,8 +8,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ...core.errors import GenerationError, InputError
-from ...core.messages import Field, Message
+from ...core.errors import GenerationError
 from ...core.types import Audio, Ending, OnProgress, Request, Take, ignore_progress
 from ...decode.batch import cache_bytes
 from ...decode.job import Generated, Job
@@ -33,7 +32,6 @@ from .opening import open_codec, open_tensors
 from .references import DraftJob, References
 
 Finished = list[tuple[Job, Generated]]
-LESS_MEMORY = Message("shorten the text or the references, set {kv_cache} to int8, lower {precision}")
 
 
 class MossEngine(LocalEngine):
@@ -130,19 +128,9 @@ class MossEngine(LocalEngine):
         return jobs
 
     def _check_prompt(self, request: Request, job: Job) -> None:
-        if len(job.prompt) + self.extra_steps >= self.family.context:
-            raise InputError(
-                Message(
-                    "{text} and the references take {length:,} positions, and {model} has {context:,} for them and "
-                    "the audio. Shorten the text or the references.",
-                    text=Field(validation.TEXT_INPUTS[request.task]),
-                    length=len(job.prompt),
-                    model=self.info.label,
-                    context=self.family.context,
-                )
-            )
-        remedy = Message("Close other programs, {less} or choose another {device}.", less=LESS_MEMORY)
-        self.require_room("This take", self.main_module, remedy, self._cache_bytes(job))
+        validation.require_context(request, len(job.prompt), self.family.context, self.info, self.extra_steps)
+        capacity = self.memory.capacity(self.device)
+        sizing.require_room_for_take(self.placement, self.main_module.size, self._cache_bytes(job), capacity)
 
     def _run_encoder(self, samples: Tensor, on_progress: OnProgress) -> Tensor:
         self.require_room("The codec's encoder", self.codec.encoder, "Close other programs or leave out the reference.")
@@ -195,7 +183,7 @@ class MossEngine(LocalEngine):
                 self._queue.step(network, on_progress)
         except RuntimeError as error:
             if is_out_of_memory(error):
-                raise GenerationError.out_of_memory(LESS_MEMORY) from None
+                raise GenerationError.out_of_memory(sizing.less_memory(self.placement)) from None
             raise
         return self._queue.collect(pending)
 

@@ -103,8 +103,6 @@ inline float __shfl_xor_sync(unsigned, float value, int distance) {
   return value;
 }
 
-inline void let_next_kernel_start() {}
-inline void wait_for_inputs() {}
 inline uint4 load_weights(const uint4* address) { return *address; }
 
 inline unsigned float16_pair(float first, float second) {
