@@ -13,7 +13,8 @@ from .core.types import Audio, Progress, Request, Sampling, Take, Voice
 from .models.loading import load
 
 if TYPE_CHECKING:
-    from .audio.files import read_audio, write_audio
+    from .audio.files import write_audio
+    from .audio.reading import read_audio
     from .documents.files import read_text
     from .engine.base import Engine
     from .listening.whisper import load_listener
@@ -33,7 +34,7 @@ _ON_FIRST_USE = {
     "VoiceLibrary": "voices.library",
     "connect": "models.remote.engine",
     "load_listener": "listening.whisper",
-    "read_audio": "audio.files",
+    "read_audio": "audio.reading",
     "read_text": "documents.files",
     "read_voice": "voices.library",
     "render": "rendering.speech",

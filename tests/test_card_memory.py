@@ -53,7 +53,7 @@ def open_engine(label):
 
 def request(sentences=1, voice="male", seed=0):
     from pack.mosstts import Request, Voice
-    from pack.mosstts.audio.files import read_audio
+    from pack.mosstts.audio.reading import read_audio
 
     text = "".join(SENTENCE.format(index) for index in range(sentences))
     return Request(text, voices=(Voice(read_audio(DEMO / "voices" / f"{voice}.wav")),), seed=seed)

@@ -10,7 +10,7 @@ import wave
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from mosstts import Request, Voice
-from mosstts.audio.files import decode_audio
+from mosstts.audio.reading import decode_audio
 
 ENGINE_IN_USE = threading.Lock()
 

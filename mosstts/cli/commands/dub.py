@@ -19,7 +19,7 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(flags: Namespace, status: StatusLine) -> None:
-    from ...audio.files import read_audio
+    from ...audio.reading import read_audio
     from ...documents.files import read_as_typed
     from ...rendering.dub import render_dub
     from ...voices.library import VoiceLibrary

@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from ...audio.files import read_audio
+from ...audio.reading import read_audio
 from ...checkpoints.store import Store
 from ...core.errors import InputError
 from ...core.storage import default_folder

@@ -6,7 +6,7 @@ import wave
 
 import torch
 
-from ...audio.files import decode_audio
+from ...audio.reading import decode_audio
 from ...core.types import Audio
 
 RIFF_HEADER_BYTES = 8  # "RIFF", and the size of all that follows
