@@ -1,10 +1,11 @@
 """A document's chapters: how their headings look, and choosing among them."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..core.errors import InputError
 from ..core.messages import Message
+from .blocks import Block
 
 WESTERN_HEADING = (
     r"(?i:chapter|kapitel|chapitre|capítulo|capitolo|глава)[ \t]+"
@@ -22,6 +23,7 @@ class Chapter:
     number: int  # from 1
     title: str
     text: str  # with the title, where the document shows it
+    blocks: tuple[Block, ...] = field(default=(), compare=False, repr=False)  # with those that are not spoken
 
     def __str__(self) -> str:
         return f"{self.number}. {self.title} ({len(self.text):,} characters)"

@@ -15,11 +15,11 @@ from xml.etree import ElementTree
 
 from ..core.errors import InputError
 from . import markup
-from .chapter import CHAPTER_HEADING, Chapter
+from .chapter import CHAPTER_HEADING
 from .decoding import decode
+from .document import MAX_TEXT_BYTES, Document, Section
 from .markup import Paragraph
 
-MAX_TEXT_BYTES = 100_000_000  # of a book's text files together; pictures are never unpacked
 DECLARED_ENCODING = re.compile(rb"\s*<\?xml[^>]*encoding=[\"']([\w-]+)")
 CONTENTS_TITLE = re.compile(r"(?:table of )?contents|inhalt\w*|table des matières|índice|目\s*[录次錄]", re.IGNORECASE)
 MAX_CONTENTS_ENTRY_CHARACTERS = 80  # on average
@@ -28,11 +28,11 @@ HEADING_SEARCH_PARAGRAPHS = 3
 MAX_UNTITLED_CHARACTERS = 40  # a chapter without a heading is named by its first words
 
 
-def read_epub(path: Path) -> list[Chapter]:
+def read_epub(path: Path) -> Document:
     """The book's chapters, without its tables of contents and its notes."""
     try:
         with zipfile.ZipFile(path) as zip_file:
-            return Book(Archive(zip_file, path.name)).chapters()
+            return Document.of(Book(Archive(zip_file, path.name)).sections(), path.stem)
     except OSError as error:
         raise InputError.unreadable(path, error) from None
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
@@ -85,9 +85,9 @@ class Book:
         self._package = archive.xml(self._package_path)
         self._items = {item.get("id"): item for item in self._package.iterfind(".//{*}item")}
 
-    def chapters(self) -> list[Chapter]:
+    def sections(self) -> list[Section]:
         listed_titles = self._listed_titles()
-        chapters: list[Chapter] = []
+        sections: list[Section] = []
         for path in self._paths_to_read():
             paragraphs = markup.paragraphs(self._archive.text(path))
             if not paragraphs or _is_table_of_contents(paragraphs):
@@ -96,9 +96,8 @@ class Book:
             listed_title = listed_titles.get(path) if len(parts) == 1 else None
             for part in parts:
                 title = listed_title or _title_from_text(part)
-                text = "\n\n".join(paragraph.text for paragraph in part)
-                chapters.append(Chapter(len(chapters) + 1, title, text))
-        return chapters
+                sections.append(Section(title, [paragraph.block for paragraph in part]))
+        return sections
 
     def _paths_to_read(self) -> Iterator[str]:
         """The spine's HTML files, without tables of contents and what lies outside the reading order."""

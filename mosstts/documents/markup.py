@@ -5,6 +5,8 @@ from collections import Counter
 from html.parser import HTMLParser
 from typing import NamedTuple
 
+from .blocks import Block, Kind
+
 HEADING_LEVELS = {f"h{level}": level for level in range(1, 7)}
 BLOCK_TAGS = {
     *HEADING_LEVELS,
@@ -27,6 +29,10 @@ class Paragraph(NamedTuple):
     text: str
     heading_level: int  # 0 for a paragraph that is not a heading
     linked_characters: int
+
+    @property
+    def block(self) -> Block:
+        return Block(Kind.HEADING if self.heading_level else Kind.PARAGRAPH, self.text, self.heading_level)
 
 
 class Element(NamedTuple):
