@@ -6,8 +6,10 @@ from typing import NoReturn
 
 from ..core.errors import GenerationError, InputError, MossError
 from ..core.messages import Message
+from ..core.storage import protecting
 from .commands import book, doctor, dub, quantize, say, script, verify, voices
 from .commands.field_names import field_names
+from .commands.inputs import named_inputs
 from .commands.status import StatusLine
 
 COMMANDS = (say, script, dub, book, voices, quantize, doctor, verify)
@@ -41,7 +43,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         flags = parser().parse_args(arguments)
         status.field_names = field_names(flags)
-        flags.run(flags, status)
+        with protecting(named_inputs(flags)):
+            flags.run(flags, status)
     except MossError as error:
         status.say(Message("mosstts: {error}", error=error.message))
         return FAILED if isinstance(error, GenerationError) else BAD_INPUT

@@ -2,9 +2,12 @@
 
 import json
 import os
+import platform
+import re
+import secrets
 import time
-import uuid
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -14,6 +17,10 @@ from .errors import InputError
 PACK = Path(__file__).absolute().parents[2]
 FOLDER_NAME = "moss-tts"
 RENAME_PAUSES_SECONDS = (0.05, 0.2, 1.0, 4.0)
+PARTIAL_NAME = re.compile(r".+\.[0-9a-f]{8}-(?P<process>[0-9]{1,9})-[0-9a-f]{6}\.part")  # host, process and chance
+MAX_PARTIAL_PREFIX_CHARS = 40  # of the final name, which may itself be as long as the system allows
+
+_protected: list[Path] = []
 
 
 def default_folder(kind: str) -> Path:
@@ -47,11 +54,38 @@ def writing(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Open a new file that takes the place of `path` once all of it is on the disk."""
-    partial = path.with_name(f"{uuid.uuid4().hex}.part")
+def protecting(inputs: Iterable[Path]) -> Iterator[None]:
+    """Inside the block, `replacing` refuses these files under any of their names."""
+    added = list(inputs)
+    _protected.extend(added)
     try:
-        with partial.open("w+b") as file:
+        yield
+    finally:
+        for path in added:
+            _protected.remove(path)
+
+
+def require_unprotected(path: Path) -> None:
+    if any(is_same_file(path, protected) for protected in _protected):
+        raise InputError(f"{path} is also an input, and would be lost. Choose another name for the output.")
+
+
+def is_same_file(path: Path, other: Path) -> bool:
+    """Whether both names lead to one existing file, be it by a link or by a system that ignores case."""
+    try:
+        return path.samefile(other)
+    except OSError:
+        return False
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Open a new file that takes the place of `path` once all of it is on the disk. Each writer has its own."""
+    require_unprotected(path)
+    writer = f"{_host_id()}-{os.getpid()}-{secrets.token_hex(3)}"
+    partial = path.with_name(f"{path.name[:MAX_PARTIAL_PREFIX_CHARS]}.{writer}.part")
+    try:
+        with partial.open("x+b") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -59,6 +93,22 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def remove_abandoned(folder: Path) -> None:
+    """Remove the files of `replacing` that killed processes of this machine left in `folder`."""
+    import psutil
+
+    with suppress(OSError):
+        for path in folder.glob(f"*.{_host_id()}-*.part"):
+            name = PARTIAL_NAME.fullmatch(path.name)
+            if name and not psutil.pid_exists(int(name["process"])):
+                path.unlink(missing_ok=True)
+
+
+def _host_id() -> str:
+    """Machines may share a folder, and a process's number means something only on its own."""
+    return f"{zlib.crc32(os.fsencode(platform.node())):08x}"
 
 
 def move(source: Path, target: Path) -> None:

@@ -83,7 +83,6 @@ def _without_length(summary: str) -> str:
 
 
 def _write_one_file(read: ReadBook, chapters: list[Chapter], path: Path) -> None:
-    from ...audio.chapters import add_chapters
     from ...audio.files import AudioWriter
 
     marks: list[Cue] = []
@@ -92,7 +91,7 @@ def _write_one_file(read: ReadBook, chapters: list[Chapter], path: Path) -> None
         for index in read(lambda _, audio: writer.write(audio)):
             marks.append(Cue(start, writer.seconds, chapters[index].title))
             start = writer.seconds
-    add_chapters(path, marks)
+        writer.set_chapters(marks)
 
 
 def _write_folder(read: ReadBook, chapters: list[Chapter], folder: Path, suffix: str) -> None:

@@ -3,31 +3,38 @@
 import os
 import unicodedata
 from argparse import Namespace
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 from ...audio.files import AudioWriter, check_destination
 from ...core.errors import InputError
-from ...core.storage import replacing, writing
+from ...core.storage import replacing, require_unprotected, writing
 from ...rendering.options import WriteAudio
 from ...rendering.report import Rendering
 from .status import StatusLine
 
 MAX_TITLE_CHARS = 60  # in a file's name
+TEXT_OUTPUT_FLAGS = ("subtitles", "takes")
 
 
-def check_outputs(flags: Namespace, inputs: Iterable[str | Path | None]) -> None:
-    """Refuses outputs that cannot be written, or that would overwrite an input or each other."""
+def check_outputs(flags: Namespace) -> None:
+    """Refuses, before any work, outputs that cannot be written or that would replace an input or each other."""
     check_destination(flags.output)
-    outputs = [flags.output]
-    if flags.subtitles:
-        _check_text_destination(flags.subtitles)
-        outputs.append(flags.subtitles)
-    taken = {Path(path).resolve() for path in filter(None, inputs)}
-    for output in outputs:
-        if output.resolve() in taken:
-            raise InputError(f"{output} is also an input or another output, and would be lost. Choose another name.")
-        taken.add(output.resolve())
+    taken = {_identity(flags.output)}
+    for name in TEXT_OUTPUT_FLAGS:
+        path = getattr(flags, name, None)
+        if path is None:
+            continue
+        check_text_destination(path)
+        if _identity(path) in taken:
+            raise InputError(f"{path} is also another output, and would be lost. Choose another name.")
+        taken.add(_identity(path))
+
+
+def check_text_destination(path: Path) -> None:
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise InputError(f"{path} cannot be written. Name a file in a folder that may be written to.")
+    require_unprotected(path)
 
 
 def deliver(flags: Namespace, status: StatusLine, render: Callable[[WriteAudio], Rendering]) -> None:
@@ -66,6 +73,6 @@ def _safe_character(character: str) -> str:
     return " "
 
 
-def _check_text_destination(path: Path) -> None:
-    if path.is_dir() or not os.access(path.parent, os.W_OK):
-        raise InputError(f"{path} cannot be written. Name a file in a folder that may be written to.")
+def _identity(path: Path) -> str:
+    """What the names of a file that may not exist yet have in common. Windows and macOS ignore case."""
+    return os.path.realpath(path).casefold()

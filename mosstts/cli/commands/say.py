@@ -44,7 +44,7 @@ def run(flags: Namespace, status: StatusLine) -> None:
     from ...rendering.speech import render
     from . import opening, output
 
-    output.check_outputs(flags, [flags.file, flags.prefix, *flags.voice])
+    output.check_outputs(flags)
     request = _request(flags)
     options = opening.render_options(flags, status)
     options.update(single_take=flags.single_take, loop=flags.loop)

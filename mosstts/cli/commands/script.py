@@ -26,7 +26,7 @@ def run(flags: Namespace, status: StatusLine) -> None:
     from ...voices.library import VoiceLibrary
     from . import opening, output
 
-    output.check_outputs(flags, [flags.file, *opening.cast_entries(flags).values()])
+    output.check_outputs(flags)
     text = read_as_typed(flags.file, flags.encoding)
     cast = opening.open_cast(flags)
     library = VoiceLibrary.default()

@@ -18,7 +18,8 @@ from . import segment_file
 from .segment_audio import SegmentAudio
 
 SUFFIX = ".segment"
-OWN_FILE_NAME = re.compile(r"[0-9a-f]{32,64}\.(segment|part)")  # no other file in the folder is ever deleted
+# A take, or one that is being written. No other file in the folder is ever deleted.
+OWN_FILE_NAME = re.compile(r"[0-9a-f]{32,64}\.(segment|([0-9a-f-]+\.)?part)")
 DEFAULT_CAPACITY_GB = 8.0
 PRUNED_SHARE = 1 / 20  # of the capacity is freed at a time, so that the folder is seldom listed
 ABANDONED_SECONDS = 3600  # a partial file of this age belongs to a render that was killed
