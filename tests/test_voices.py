@@ -12,6 +12,7 @@ from support.speech import listen, said
 import mosstts
 from mosstts import Audio, InputError, Request, Voice, VoiceLibrary
 from mosstts.audio.signal import resample
+from mosstts.voices.continuation import close_last_word
 from mosstts.voices.inspection import inspect
 
 MALE, FEMALE = demo_voice("male", "Good morning, how are you today?"), demo_voice("female")
@@ -45,6 +46,37 @@ def test_a_long_reference_is_cut_at_a_pause_in_auto_and_only_named_in_a_single_t
     assert 12 <= cut.audio.seconds <= 20 and cut.audio.samples[:, -1200:].abs().max() < 0.01
     assert "up to a pause" in mosstts.render(demo, Request("Yes.", voices=(long,))).warnings[0]
     assert "Use 10 to 20 s" in mosstts.render(demo, Request("Yes.", voices=(long,)), single_take=True).report
+
+
+@pytest.mark.parametrize(("seconds", "transcript"), [(1.62, "Good morning, how are"), (2.36, MALE.transcript)])
+def test_a_broken_off_word_is_not_finished_by_the_continuation(demo, seconds, transcript):
+    prefix = Voice(Audio(MALE.audio.samples[:, : round(seconds * 24000)], 24000), transcript)
+    request = Request("Red green blue.", prefix=prefix)
+    result = mosstts.render(demo, request)
+    words = listen(result.audio)
+    assert [word.text for word in words] == ["red", "green", "blue"] and words[0].start < 0.08
+    assert "middle of a word, so a pause was added" in result.report
+    assert "will finish first" in mosstts.render(demo, request, single_take=True).report
+
+
+def test_a_dialogue_closes_the_last_word_of_a_reference_only_if_it_continues_it(demo):
+    broken = Audio(MALE.audio.samples[:, : round(2.36 * 24000)], 24000)
+    for transcript in (MALE.transcript, ""):
+        result = mosstts.render(demo, Request("[S1]Red green.", "dialogue", (Voice(broken, transcript),)))
+        assert ("middle of a word" in result.report) == bool(transcript)
+        assert listen(result.audio)[0].start < 0.08
+
+
+@pytest.mark.parametrize("samples", [GOOD, GOOD + NOISE / 8, GOOD[:, :-6000]], ids=["pause", "noise", "trimmed"])
+def test_a_recording_whose_last_word_is_whole_is_continued_as_it_is(samples):
+    voice = Voice(Audio(samples, 24000))
+    assert close_last_word(voice) == (voice, [])
+
+
+def test_a_reference_of_ten_hours_is_examined_only_at_its_start():
+    endless = torch.tensor([[0.1]]).expand(1, 1000 * 3600 * 8000)  # no memory would hold a copy of it
+    voice, warnings = inspect(Voice(Audio(endless, 8000)))
+    assert voice.audio.seconds <= 20 and "10 minutes or more" in warnings[0]
 
 
 def test_a_saved_voice_comes_back_whole_under_any_spelling(tmp_path, demo):

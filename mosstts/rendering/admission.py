@@ -12,6 +12,7 @@ from ..engine.validation import TEXT_INPUTS, validate_length, validate_voice
 from ..text.dialogue import tidy_tags
 from ..text.split import UNSPACED
 from ..text.spoken import PAUSE, Pronunciations
+from ..voices.continuation import close_last_word
 from ..voices.inspection import fits_transcript, inspect
 
 
@@ -31,7 +32,7 @@ def admit_for_segments(
     # The checks see the text as the model will read it.
     as_read = replace(request, text=pronunciations.apply(PAUSE.sub(" ", text)))
     admitted, warnings = adapt_request(as_read, model, speaks_by_turns(request, model))
-    voices, voice_warnings = _mend_voices(admitted.voices, model)
+    voices, voice_warnings = _mend_voices(admitted, model)
     return replace(admitted, text=text, voices=voices), warnings + prefix_warnings + voice_warnings
 
 
@@ -41,6 +42,8 @@ def admit_whole(request: Request, model: ModelInfo) -> tuple[AdmittedRequest, li
     for voice in filter(None, (*admitted.voices, admitted.prefix)):
         _, voice_warnings = inspect(voice, model, mend=False)
         warnings += voice_warnings
+        if voice is admitted.prefix or _is_continued(voice, admitted, model):
+            warnings += close_last_word(voice, mend=False)[1]
     return admitted, warnings
 
 
@@ -49,13 +52,21 @@ def speaks_by_turns(request: Request, model: ModelInfo) -> bool:
     return request.task == "dialogue" and "dialogue" not in model.tasks and model.can(Ability.CLONE)
 
 
-def _mend_voices(voices: tuple[Voice | None, ...], model: ModelInfo) -> tuple[tuple[Voice | None, ...], list[str]]:
+def _is_continued(voice: Voice, request: Request, model: ModelInfo) -> bool:
+    """Whether the model goes on from the end of this reference, as it does in a dialogue if there is a transcript."""
+    return request.task == "dialogue" and "dialogue" in model.tasks and bool(voice.transcript.strip())
+
+
+def _mend_voices(request: Request, model: ModelInfo) -> tuple[tuple[Voice | None, ...], list[str]]:
     mended: list[Voice | None] = []
     warnings: list[str] = []
-    for voice in voices:
+    for voice in request.voices:
         if voice is not None:
             voice, voice_warnings = inspect(voice, model)
             warnings += voice_warnings
+            if _is_continued(voice, request, model):
+                voice, ending_warnings = close_last_word(voice)
+                warnings += ending_warnings
         mended.append(voice)
     return tuple(mended), warnings
 
@@ -72,12 +83,13 @@ def _mend_prefix(request: Request, model: ModelInfo) -> tuple[Request, list[str]
         return _clone_instead(request, prefix), [Message(template, problem=problem)]
 
     _, warnings = inspect(prefix, model, mend=False)
+    prefix, ending_warnings = close_last_word(prefix)
     # The model reads the transcript and the text as one, so they need a space in the scripts that have spaces.
     transcript = prefix.transcript.rstrip()
     characters_at_join = transcript[-1:] + request.text.lstrip()[:1]
     if not re.search(f"[{UNSPACED}]", characters_at_join):
         transcript += " "
-    return replace(request, prefix=replace(prefix, transcript=transcript)), warnings
+    return replace(request, prefix=replace(prefix, transcript=transcript)), warnings + ending_warnings
 
 
 def _transcript_problem(prefix: Voice, model: ModelInfo) -> str | None:

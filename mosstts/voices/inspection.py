@@ -16,6 +16,7 @@ from ..text.languages import expected_frames
 
 ADVICE = "Use 10 to 20 s of one clear speaker."
 MAX_SECONDS = 30.0
+MAX_SEARCH_SECONDS = 600.0  # of a longer recording nothing further is looked at, or read from its file
 MIN_CUT_SECONDS = 12.0
 MAX_CUT_SECONDS = 20.0
 LEAD_SECONDS = 0.1  # of silence that a shortened recording keeps before its first sound
@@ -82,11 +83,15 @@ def _shortened(voice: Voice, faults: list[Fault]) -> Voice:
     repair = f"Only {audio.seconds:.1f} s are used, up to a pause"
     if voice.transcript:
         repair += ", without the transcript"
-    faults.append(Fault(f"lasts {voice.audio.seconds:.0f} s, which is slower and no better", ADVICE, f"{repair}."))
+    length = f"{voice.audio.seconds:.0f} s"
+    if voice.audio.seconds >= MAX_SEARCH_SECONDS:
+        length = f"{MAX_SEARCH_SECONDS / 60:.0f} minutes or more"
+    faults.append(Fault(f"lasts {length}, which is slower and no better", ADVICE, f"{repair}."))
     return replace(voice, audio=audio, transcript="")
 
 
 def _from_first_sound_to_a_pause(audio: Audio) -> Audio:
+    audio = Audio(audio.samples[:, : round(MAX_SEARCH_SECONDS * audio.rate)], audio.rate)
     spans = silence.sounds(audio)
     start = spans[0][0] if spans else 0.0
     audio = silence.excerpt(audio, start - LEAD_SECONDS, start + MAX_SECONDS)
