@@ -2,63 +2,156 @@
 
 import re
 import unicodedata
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ..core.errors import InputError
 from ..core.messages import Message
 from .split import UNSPACED
 
+MAX_ENTRIES = 100_000
+MAX_WORD_CHARACTERS = 200
+MAX_SAYING_CHARACTERS = 1000
+MAX_ADDED_CHARACTERS = 2_000_000  # by which the sayings may lengthen a text
+QUOTED_CHARACTERS = 60  # of a line, in a message
+
 # A letter of a writing system that puts spaces between words. `\w` lacks the accents and the Indic vowel signs.
 SPACED_LETTER = rf"(?:[^\W{UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0981-\u0dff])"
-MATCHES_NOTHING = "(?!)"
+# Entries are matched token by token, so none matches inside a word.
+TOKEN = re.compile(f"{SPACED_LETTER}+|.", re.DOTALL)
+
+EXACT_CASE_SIGN = "=="
+EQUALS_SIGN = re.compile("==?>?")
+OTHER_SIGN = re.compile("--?>|[→⇒⟶]|\t")  # a tab is what a spreadsheet's two columns are pasted with
+BULLET = re.compile(r"[-*•][ \t]+(?![=\s])")
+COMMENT = re.compile(r"\s#\s.*")
+IN_DOUBLE_QUOTES = re.compile(r'["“”„«「`](?P<inner>[^"“”„«»「」`]+)["“”»」`][,;]?')
+IN_SINGLE_QUOTES = re.compile(r"['‘](?P<inner>.+)['’][,;]?")
+
+
+class Entry(NamedTuple):
+    word: str
+    saying: str
+    needs_exact_case: bool
+
+
+@dataclass(slots=True)
+class TrieNode:
+    """The entries whose words are the tokens that lead here, in any case."""
+
+    children: dict[str, "TrieNode"] = field(default_factory=dict)
+    sayings: dict[str, str] = field(default_factory=dict)  # by the word as the entry spells it
+    saying_in_any_case: str | None = None
 
 
 class Pronunciations:
-    """Lines of `word = how to say it`. A word matches in any case, and never inside another word."""
+    """Lines of `word = how to say it`. A word matches whole and in any case, or with `==` only as it is written."""
 
     def __init__(self, lines: str = "") -> None:
-        self._sayings = _read_sayings(lines)
-        self._sayings_in_any_case = {word.casefold(): saying for word, saying in self._sayings.items()}
-        # The first alternative that matches wins, so "New York" has to come before "New".
-        longest_first = sorted(self._sayings, key=len, reverse=True)
-        alternatives = "|".join(map(_whole_word_pattern, longest_first))
-        self._pattern = re.compile(alternatives or MATCHES_NOTHING, re.IGNORECASE)
+        self._root = TrieNode()
+        for entry in _read_entries(lines):
+            self._add(entry)
 
     def apply(self, text: str) -> str:
-        """Replace each listed word. A replacement is not searched again."""
-        return self._pattern.sub(self._saying_for, text)
+        """Replace each listed word. The longest entry wins, and a replacement is not searched again."""
+        if not self._root.children:
+            return text
+        tokens = TOKEN.findall(text)
+        keys = list(map(_without_case, tokens))
+        pieces = []
+        characters = 0
+        start = 0
+        while start < len(tokens):
+            start, piece = self._longest_match(tokens, keys, start)
+            pieces.append(piece)
+            characters += len(piece)
+        if characters > len(text) + MAX_ADDED_CHARACTERS:
+            template = "{pronunciations} would add over {limit:,} characters to the text. Shorten the longest entries."
+            raise InputError(Message(template, limit=MAX_ADDED_CHARACTERS))
+        return "".join(pieces)
 
-    def _saying_for(self, match: re.Match[str]) -> str:
-        word = match[0]
-        if word in self._sayings:
-            return self._sayings[word]
-        return self._sayings_in_any_case.get(word.casefold(), word)
+    def _add(self, entry: Entry) -> None:
+        node = self._root
+        for key in map(_without_case, TOKEN.findall(entry.word)):
+            if key not in node.children:
+                node.children[key] = TrieNode()
+            node = node.children[key]
+        node.sayings[entry.word] = entry.saying
+        if not entry.needs_exact_case:
+            node.saying_in_any_case = entry.saying
+
+    def _longest_match(self, tokens: list[str], keys: list[str], start: int) -> tuple[int, str]:
+        """Where the longest entry at `start` ends, and its saying. Without an entry, the one token stays as it is."""
+        found = (start + 1, tokens[start])
+        node = self._root
+        end = start
+        while end < len(keys) and keys[end] in node.children:
+            node = node.children[keys[end]]
+            end += 1
+            if node.sayings:
+                saying = node.sayings.get("".join(tokens[start:end]), node.saying_in_any_case)
+                if saying is not None:
+                    found = (end, saying)
+        return found
 
 
-def _read_sayings(lines: str) -> dict[str, str]:
+def _without_case(token: str) -> str:
+    return token.replace("İ", "i").casefold()  # `casefold` leaves the Turkish İ a second dot
+
+
+def _read_entries(lines: str) -> list[Entry]:
     lines = unicodedata.normalize("NFC", lines).lstrip("\ufeff")
-    sayings = {}
-    for number, line in enumerate(lines.splitlines(), 1):
-        word, _, saying = line.replace("＝", "=").partition("=")
-        word = " ".join(word.split())
-        saying = " ".join(saying.split())
-        if word and saying:
-            sayings[word] = saying
-        elif line.strip() and not line.lstrip().startswith("#"):
-            raise InputError(
-                Message(
-                    "{pronunciations}, line {number}: {line!r} is not `word = how to say it`.",
-                    number=number,
-                    line=line.strip(),
-                )
-            )
-    return sayings
+    entries = []
+    for number, line in enumerate(map(str.strip, lines.splitlines()), 1):
+        entry = _read_entry(line)
+        if entry is None:
+            if line and not line.startswith("#"):
+                raise _refusal(number, line, "is not `word = how to say it`")
+        elif len(entry.word) > MAX_WORD_CHARACTERS or len(entry.saying) > MAX_SAYING_CHARACTERS:
+            limits = f"{MAX_WORD_CHARACTERS} characters before the = and {MAX_SAYING_CHARACTERS:,} after it"
+            raise _refusal(number, line, f"is too long. Keep to {limits}")
+        elif len(entries) == MAX_ENTRIES:
+            raise _refusal(number, line, f"is one entry too many. Keep to {MAX_ENTRIES:,}")
+        else:
+            entries.append(entry)
+    return entries
 
 
-def _whole_word_pattern(word: str) -> str:
+def _read_entry(line: str) -> Entry | None:
+    line = line.replace("＝", "=")
+    if bullet := BULLET.match(line):
+        line = line[bullet.end() :]
+    line = _without_double_quotes(line)  # as a spreadsheet saves a cell
+    quoted_word = IN_DOUBLE_QUOTES.match(line)
+    after_word = quoted_word.end() if quoted_word else 0
+    sign = EQUALS_SIGN.search(line, after_word) or OTHER_SIGN.search(line, after_word)
+    if sign is None:
+        return None
+    word = " ".join(line[: sign.start()].split())
+    saying = COMMENT.sub("", " ".join(line[sign.end() :].split()))
+    word, saying = _without_quotes(word, saying)
+    if not word or not saying:
+        return None
     word = word.replace("’", "'")  # as in the tidied text that it has to match
-    pattern = re.escape(word)
-    if re.match(SPACED_LETTER, word[0]):
-        pattern = f"(?<!{SPACED_LETTER}){pattern}"
-    if re.match(SPACED_LETTER, word[-1]):
-        pattern = f"{pattern}(?!{SPACED_LETTER})"
-    return pattern
+    return Entry(word, saying, needs_exact_case=sign[0] == EXACT_CASE_SIGN)
+
+
+def _without_quotes(word: str, saying: str) -> tuple[str, str]:
+    """Single quotes count only around both sides, since those of rock 'n' roll belong to the word."""
+    quoted_word = IN_SINGLE_QUOTES.fullmatch(word)
+    quoted_saying = IN_SINGLE_QUOTES.fullmatch(saying)
+    if quoted_word and quoted_saying:
+        return quoted_word["inner"].strip(), quoted_saying["inner"].strip()
+    return _without_double_quotes(word), _without_double_quotes(saying)
+
+
+def _without_double_quotes(text: str) -> str:
+    quoted = IN_DOUBLE_QUOTES.fullmatch(text)
+    return quoted["inner"].strip() if quoted else text
+
+
+def _refusal(number: int, line: str, problem: str) -> InputError:
+    if len(line) > QUOTED_CHARACTERS:
+        line = line[:QUOTED_CHARACTERS] + "…"
+    template = "{pronunciations}, line {number}: {line!r} {problem}."
+    return InputError(Message(template, number=number, line=line, problem=problem))

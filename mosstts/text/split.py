@@ -1,4 +1,4 @@
-"""Cuts a text into paragraphs, sentences and pieces of a given size.
+"""Cuts a paragraph into sentences and pieces of a given size.
 
 The pieces always add up to the text, character for character.
 """
@@ -7,6 +7,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -17,17 +18,31 @@ CJK = "\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef"
 SOUTHEAST_ASIAN = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
 UNSPACED = CJK + SOUTHEAST_ASIAN  # the writing systems without spaces between words
 SPACED_STOPS = ".!?…‼⁇⁈⁉؟۔\u037e։።"
-UNSPACED_STOPS = "。！？｡।॥។။"  # these end a sentence even when no space follows
+UNSPACED_STOPS = "。．！？｡।॥។။"  # these end a sentence even when no space follows
 STOPS = SPACED_STOPS + UNSPACED_STOPS
 CLOSERS = "\"'”’»›)\\]}）】》」』*_"  # quotes, brackets and emphasis marks that may follow a stop
+SOFT_HYPHENS = "\xad\ufffe"  # PDF readers copy a hyphen at the end of a line as the second
+HYPHENS = "-\u2010" + SOFT_HYPHENS
 
 CLAUSE_END = re.compile(rf"[,;:،؛][{CLOSERS}]*\s+|[，、；：][{CLOSERS}]*\s*|[—–]+\s*(?=\D)")
 WORD_END = re.compile(r"[\s\u200b]+")
 FINAL_STOP = re.compile(rf"[{STOPS}][{CLOSERS}\s]*$")
 # A line or a cue that ends in one of these goes on in the next, which sentencex never sees.
-TITLES = "mr|mrs|ms|dr|prof|st|mt|sr|sra|jr|vs|fig|vol|nr|mme|mlle|hr|fr|bzw|ca|capt|lt|sgt|rev"
+TITLES = (
+    "mr|mrs|ms|dr|prof|st|mt|sr|sra|jr|vs|fig|vol|nr|mme|mlle|hr|fr|bzw|ca|capt|lt|sgt|rev"
+    "|vgl|abb|bzgl|ggf|inkl|evtl|srta|dra|lic|pág|dott|avv|dhr|mevr|bijv|skt|např|tzv|tzw"
+)
 FINAL_TITLE = re.compile(rf"(?:^|[\s(\"'“{CJK}])(?:{TITLES})\.$", re.IGNORECASE)
 ENDING_CHARACTERS = 24  # enough to hold a title, or a stop and its closers
+# A full stop after a number makes an ordinal in German and other languages. A noun then follows with a capital letter,
+# so German is told by the article before the number, or the month after it.
+NUMBER_BEFORE_STOP = re.compile(r"(?<![\w.,:])\d{1,3}$")
+ARTICLE_AND_NUMBER = re.compile(
+    r"(?i)(?<!\bI )\b(?:am|im|vom|zum|zur|beim|der|die|das|dem|den|des|(?:mein|dein|sein|ihr|unser|jede)e?[mnrs]?)\s\d{1,3}$"
+)
+GERMAN_MONTH = re.compile(r"(?:Januar|Februar|März|April|Mai|Juni|Juli|August|September|Oktober|November|Dezember)\b")
+ITEM_NUMBER = re.compile(r"\W{0,3}(?:\d{1,2}|[a-z])\.\)?\s*")  # a list's "1." is no sentence of its own
+ITEM_NUMBER_CHARACTERS = 12
 # What belongs to a sentence after its stop. German closes a quote with “ or «, and French with a space and ».
 AFTER_STOP = re.compile(rf"[{STOPS}]*[{CLOSERS}]*(?:(?:[“‘«‹]|\s[»›])(?=\s|$))?\s*")
 
@@ -35,6 +50,7 @@ AFTER_STOP = re.compile(rf"[{STOPS}]*[{CLOSERS}]*(?:(?:[“‘«‹]|\s[»›])(
 # of the same length with spaces in their place. It does not take an ellipsis for a stop, so that becomes one.
 ENCLOSING_MARKS = '"“”„‟‘‚«»‹›()[]{}（）【】《》〈〉「」『』*_`'
 FOR_SENTENCEX = str.maketrans(dict.fromkeys(ENCLOSING_MARKS, " ") | {"…": "!"})
+WIDE_FULL_STOP = re.compile(r"(?<![\dＡ-Ｚａ-ｚ])．|．(?![\dＡ-Ｚａ-ｚ])")  # nor does it know this, which is also a decimal point
 # A single quote, unlike an apostrophe, has no letter on one side. Rust's strings cannot hold a lone surrogate.
 ALSO_HIDDEN = re.compile(r"(?<!\w)['’]|['’](?!\w)|[\ud800-\udfff]")
 # sentencex takes these everyday words for abbreviations. Before a capital letter, their full stop ends a sentence.
@@ -53,8 +69,6 @@ ALPHABETS = {
 UNBREAKABLE = re.compile(r"\[[^\[\]\n]{1,60}\]|(?<![\w/])/[^/\s][^/\n]{0,200}/(?![\w/])")
 # Thai and Lao vowels that are written before their consonant, the zero-width joiner, and Devanagari's virama.
 JOINS_NEXT_LETTER = "เแโใไເແໂໃໄ\u200d\u094d"
-MIN_WRAPPED_COLUMNS = 40
-MAX_WRAPPED_COLUMNS = 200
 
 Size = Callable[[str], float]
 
@@ -66,25 +80,18 @@ class Unit(NamedTuple):
     size: float
 
 
-def paragraphs(text: str) -> list[str]:
-    """Cut at each line break, except those that are only there because the text was wrapped."""
-    ends = []
-    index = 0
-    for line, following in pairwise(text.splitlines(keepends=True)):
-        index += len(line)
-        if following.strip() and not _is_wrapped(line.strip(), following.strip()):
-            ends.append(index)
-    return _cut(text, ends) if text else []
-
-
 def sentences(text: str) -> list[str]:
     """Cut after each sentence, also inside quotes. Closing quotes and white space stay with the sentence before."""
-    ends = set()
+    ends = [0]
+    reached = 0
     for stop in _possible_stops(text):
-        end = _end_after(text, stop)
-        if _is_sentence_end(text, stop, end):
-            ends.add(end)
-    return _cut_outside_marks(text, sorted(ends))
+        if stop < reached:
+            continue  # one of a run of stops
+        reached = _end_after(text, stop)
+        is_item_number = stop - ends[-1] < ITEM_NUMBER_CHARACTERS and ITEM_NUMBER.fullmatch(text, ends[-1], reached)
+        if not is_item_number and _is_sentence_end(text, stop, reached):
+            ends.append(reached)
+    return _cut_outside_marks(text, ends)
 
 
 def ends_sentence(text: str) -> bool:
@@ -98,6 +105,7 @@ def split(text: str, size: Size, limit: float) -> list[str]:
 
     Cuts fall between sentences. Only a sentence that is too large is cut at its clauses, and so on down to letters.
     """
+    size = cache(size)  # words and letters repeat, and measuring one is slow
     return _split(text, size, limit, [sentences, _clauses, _words, _letters, list])
 
 
@@ -136,22 +144,13 @@ def _pack(units: list[Unit], limit: float) -> list[str]:
     return ["".join(piece) for piece in pieces]
 
 
-def _is_wrapped(line: str, following: str) -> bool:
-    columns = len(line) + len(re.findall(f"[{CJK}]", line))  # a CJK character is two columns wide
-    if not 0 < columns <= MAX_WRAPPED_COLUMNS or ends_sentence(line):
-        return False
-    if re.match(f"[{SOUTHEAST_ASIAN}]", line[-1]):
-        return False  # Thai has no full stop, so the line break may be all that ends the sentence
-    ends_clause = bool(CLAUSE_END.match(f"{line[-1]} x"))
-    return columns >= MIN_WRAPPED_COLUMNS or following[0].islower() or ends_clause
-
-
 def _possible_stops(text: str) -> Iterator[int]:
     """The index of the last character of each sentence that sentencex finds."""
     sentencex = require_package("sentencex", "sentencex", "Splitting sentences")
     language = _language_of(text)
     plain = ALSO_HIDDEN.sub(" ", text).translate(FOR_SENTENCEX)
     plain = FALSE_ABBREVIATION.sub(r"\1!", plain)
+    plain = WIDE_FULL_STOP.sub("。", plain)
     for start in range(0, len(plain), WINDOW_CHARACTERS):
         end = start + WINDOW_CHARACTERS
         index = max(0, start - CONTEXT_CHARACTERS)
@@ -178,7 +177,12 @@ def _end_after(text: str, stop: int) -> int:
 
 def _is_sentence_end(text: str, stop: int, end: int) -> bool:
     """Whether a pause belongs at a stop that sentencex found."""
-    if not ends_sentence(text[max(0, stop - ENDING_CHARACTERS) : stop + 1]):
+    before = text[max(0, stop - ENDING_CHARACTERS) : stop]
+    if text[stop] == ";":
+        return bool(ALPHABETS["el"].match(before[-1:]))  # the Greek question mark
+    if not ends_sentence(before + text[stop]):
+        return False
+    if text[stop:end].strip() == "." and _is_ordinal(before, text[end : end + ENDING_CHARACTERS]):
         return False
     ending = text[stop:end]
     following = text[end : end + 1]
@@ -189,12 +193,25 @@ def _is_sentence_end(text: str, stop: int, end: int) -> bool:
     return bool(re.match(f"[{CJK}]", following))  # otherwise the stop is inside a word, as in Example.Com
 
 
+def _is_ordinal(before: str, after: str) -> bool:
+    """Whether the full stop between these two stretches is that of an ordinal number, as in "am 3. Mai"."""
+    if not NUMBER_BEFORE_STOP.search(before):
+        return False
+    return after[:1].islower() or bool(ARTICLE_AND_NUMBER.search(before) or GERMAN_MONTH.match(after))
+
+
 def _clauses(text: str) -> list[str]:
     return _cut_outside_marks(text, (match.end() for match in CLAUSE_END.finditer(text)))
 
 
 def _words(text: str) -> list[str]:
-    return _cut_outside_marks(text, (match.end() for match in WORD_END.finditer(text)))
+    """Cut after each word, but not where a line ends inside one."""
+    gaps = WORD_END.finditer(text)
+    return _cut_outside_marks(text, (gap.end() for gap in gaps if not _follows_hyphen(text, gap)))
+
+
+def _follows_hyphen(text: str, gap: re.Match[str]) -> bool:
+    return "\n" in gap[0] and text.endswith(tuple(HYPHENS), 0, gap.start())
 
 
 def _letters(text: str) -> list[str]:

@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterator
 
 from ..core.errors import InputError, require_package
+from .hyphens import join_hyphenated
+from .marks import DOUBLE_HYPHENS, EMPHASIS, MARKDOWN
 from .pronunciations import Pronunciations
 from .rules import Rules, apply_rules
 from .split import CJK
@@ -36,10 +38,10 @@ FTFY_OPTIONS = {
 # ftfy takes these two line breaks for damage, and would join the words around them. It leaves a form feed alone.
 RARE_LINE_BREAKS = str.maketrans("\v\x85", "\f\f")
 TIDYING: Rules = (
-    ("[\xad\u200b\u2060]", ""),  # invisible hints on where a line may break
-    (r"\[([^\[\]\n]+)\]\(https?://[^)\s]{1,2000}\)", r"\1"),  # a Markdown link
-    (r"(?m)^[ \t]*(?:#{1,6}|>|[*•])[ \t]+|^[ \t]*-[ \t]+(?!\d)", ""),  # the mark of a heading, quote or list item
-    (r"(?<![\w*])(\*{1,3})([^*\s](?:[^*]{0,200}[^*\s])?)\1(?![\w*])", r"\2"),  # *emphasis*
+    ("[\xad\ufffe\u200b\u2060]", ""),  # invisible hints on where a line may break
+    *MARKDOWN,
+    *EMPHASIS,
+    *DOUBLE_HYPHENS,
     (rf"(?<=[{CJK}])\r?\n(?=[{CJK}])", ""),  # a wrapped line of Chinese or Japanese
     (r"\s+", " "),
     (r"([!?！？。，,])\1+", r"\1"),
@@ -59,7 +61,7 @@ def spoken(text: str, pronunciations: Pronunciations, as_dialogue: bool = False)
     """The text that the model reads: repaired, without markup, on one line, and with the user's pronunciations."""
     ftfy = require_package("ftfy", "ftfy", "Tidying text")
     text = ftfy.fix_text(text.translate(RARE_LINE_BREAKS), **FTFY_OPTIONS)
-    text = apply_rules(TIDYING, text)
+    text = apply_rules(TIDYING, join_hyphenated(text))
     text = pronunciations.apply(text)
     if as_dialogue:
         text = apply_rules(DIALOGUE_TIDYING, text)
