@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from mosstts import InputError
 from mosstts.text.languages import expected_frames
-from mosstts.text.split import WINDOW_CHARACTERS, paragraphs, sentences, split
+from mosstts.text.split import WINDOW_CHARACTERS, sentences, split
 from mosstts.text.spoken import Pronunciations, around_pauses, spoken
+from mosstts.text.wrapping import paragraphs
 
 PIECES = [
     *"aB7 .,!?…。，\n\r\t\"'[]/—你好เก่ा\u200d😀\u0301",

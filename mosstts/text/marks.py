@@ -1,4 +1,4 @@
-"""The marks with which people type emphasis, dashes and Markdown into plain text, and what is spoken for them.
+"""The marks with which people type emphasis, dashes, ruby and Markdown into plain text, and what is spoken for them.
 
 A text may be cut between an opening mark and its closing one, so a mark is also known by its place alone.
 """
@@ -32,4 +32,10 @@ DOUBLE_HYPHENS: Rules = (
     (r"(?<=[\w\"”’'»)])(?:---?|[ \n]---?(?=\s))(?=\s*(?:\w|[\"“‘'«(]\w))\s*", ", "),
     (r"(?<=[\w,;:.!?])-{2,8}(?![-\w>])", "—"),  # speech that breaks off, or a name that is withheld
     (rf"{LINE_START}--(?=[A-ZÀ-ÞА-Я¿¡ ])", "—"),  # the dash that opens speech in French or Spanish
+)
+# Japanese ruby and editors' notes, as Aozora Bunko types them. Chinese titles have the same brackets, but no kana.
+RUBY: Rules = (
+    (r"［＃[^［］\n]*］", ""),
+    (r"[｜|]([^｜|《》\n]{1,60})《[^《》\n]{1,60}》", r"\1"),
+    (r"(?<=[\u3400-\u9fff々])《[\u3041-\u30ff]{1,30}》", ""),
 )

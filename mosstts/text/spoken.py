@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from ..core.errors import InputError, require_package
 from .hyphens import join_hyphenated
-from .marks import DOUBLE_HYPHENS, EMPHASIS, MARKDOWN
+from .marks import DOUBLE_HYPHENS, EMPHASIS, MARKDOWN, RUBY
 from .pronunciations import Pronunciations
 from .rules import Rules, apply_rules
 from .split import CJK
@@ -42,6 +42,7 @@ TIDYING: Rules = (
     *MARKDOWN,
     *EMPHASIS,
     *DOUBLE_HYPHENS,
+    *RUBY,
     (rf"(?<=[{CJK}])\r?\n(?=[{CJK}])", ""),  # a wrapped line of Chinese or Japanese
     (r"\s+", " "),
     (r"([!?！？。，,])\1+", r"\1"),

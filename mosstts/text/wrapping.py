@@ -18,6 +18,7 @@ FULL_SHARE = 0.85  # of the paragraph's width that a full line reaches with the 
 HEADING_SHARE = 0.6  # of the next line's width, below which an opening line stands alone
 MAX_HEADING_LINES = 3
 
+WIDE_INDENT = "\u3000"  # opens a Chinese or Japanese paragraph
 WIDE_CHARACTER = re.compile(f"[{CJK}]")
 FIRST_WORD = re.compile(rf"[{CJK}]|[^\s{CJK}]+")
 BULLET = re.compile(r"[-*+•◦▪‣·–]\s")
@@ -32,7 +33,9 @@ LEADING_WORDS = re.compile(
     r"|de|du|et|el|los|y|il|di|het|een|van)$"
 )
 # These have a capital letter only where a sentence or a verse starts.
-OPENING_WORDS = re.compile(r"(?:The|An?|And|But|Or|It|We|He|She|They|You|There|This|That|When|In|On|Of|To|With|As|My)\s")
+OPENING_WORDS = re.compile(
+    r"(?:The|An?|And|But|Or|It|We|He|She|They|You|There|This|That|When|In|On|Of|To|With|As|My)\s"
+)
 WIDE_LINE_END = re.compile(rf"(?<=[{CJK}])\n(?=[{CJK}])")
 
 
@@ -112,7 +115,7 @@ class _Paragraph:
 
     def _is_wrapped(self, index: int, opens_run: bool) -> bool:
         line, following = self._lines[index : index + 2]
-        if self._stands_apart(line, following):
+        if self._stands_apart(line, following) or self._typed_lines[index + 1].startswith(WIDE_INDENT):
             return False
         if line[-1] in HYPHENS and line[-2:-1].isalnum() and following[0].isalnum():
             return True

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from ...core.types import MAX_TOKENS, Request, to_request_frames
 from ...engine.base import Engine
-from ...text import dialogue, split
+from ...text import dialogue, split, wrapping
 from ...text.spoken import Pronunciations, around_pauses, has_words, spoken
 from .segments import NARRATOR, Passage, Segment, Speaker
 
@@ -58,7 +58,7 @@ class Plan:
     def add(self, text: str, speaker: Speaker = NARRATOR) -> None:
         """Adds a text. No segment spans two paragraphs, so editing one leaves the others' segments as they were."""
         for stretch, marked_seconds in around_pauses(text):
-            for paragraph in split.paragraphs(stretch):
+            for paragraph in wrapping.paragraphs(stretch):
                 self._add_paragraph(paragraph, speaker)
             if marked_seconds is not None:
                 self._add_marked_pause(marked_seconds)
