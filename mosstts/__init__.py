@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .audio.reading import read_audio
     from .documents.files import read_text
     from .engine.base import Engine
+    from .listening.transcription import transcribe
     from .listening.whisper import load_listener
     from .models.remote.engine import connect
     from .rendering.dub import render_dub
@@ -40,6 +41,7 @@ _ON_FIRST_USE = {
     "render": "rendering.speech",
     "render_dub": "rendering.dub",
     "render_script": "rendering.script",
+    "transcribe": "listening.transcription",
     "write_audio": "audio.files",
     "write_voice": "voices.library",
 }
@@ -69,6 +71,7 @@ __all__ = [
     "render",
     "render_dub",
     "render_script",
+    "transcribe",
     "write_audio",
     "write_voice",
 ]

@@ -10,6 +10,7 @@ from .registry import NODE_CLASS_MAPPINGS, NODE_DISPLAY_NAME_MAPPINGS, register
 from .remote import MossTTSRemote
 from .script import MossTTSCast, MossTTSScript
 from .sound_effect import MossTTSSoundEffect
+from .transcribe import MossTTSTranscribe
 from .voice_design import MossTTSVoiceDesign
 from .voices import MossTTSLoadVoice, MossTTSSaveVoice, MossTTSVoice
 
@@ -32,4 +33,5 @@ register(MossTTSScript, "Script", ["audio drama", "podcast", "multi-speaker spee
 register(MossTTSDub, "Dub", ["subtitles to speech", "srt", "voice-over", "配音", "字幕"])
 register(MossTTSLoadText, "Load Text", ["book", "epub", "subtitles", "srt", "电子书", "加载文本"])
 register(MossTTSListener, "Listener", ["whisper", "speech recognition", "语音识别"])
+register(MossTTSTranscribe, "Transcribe", ["speech to text", "make subtitles", "whisper", "srt", "转写", "生成字幕"])
 register(MossTTSRemote, "Remote", ["speech server", "sglang", "vllm", "远程服务器"])

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from .cues import Cue
+
 FRAMES_PER_SECOND = 12.5  # the unit of `Request.frames`, on every model. `ModelInfo.frame_rate` is a model's own
 MAX_SPEAKERS = 5
 MAX_TOKENS = 16384
@@ -172,9 +174,17 @@ class Heard(NamedTuple):
     language: str  # a code such as `en`
 
 
+class TimedWords(NamedTuple):
+    """A listener's transcript with a cue for each word. A word's text starts with the space before it, if any."""
+
+    words: list[Cue]
+    language: str  # a code such as `en`
+
+
 class Listener(Protocol):
-    """A speech recogniser, which checks the words of takes."""
+    """A speech recogniser, which checks the words of takes and transcribes recordings."""
 
     @property
     def fingerprint(self) -> str: ...
     def hear(self, audio: Audio, language: str | None, on_progress: OnProgress) -> Heard: ...
+    def time_words(self, audio: Audio, language: str | None, on_progress: OnProgress) -> TimedWords: ...

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ..core.types import Audio, Heard, Listener, OnProgress
+from ..core.types import Audio, Heard, Listener, OnProgress, TimedWords
 
 
 class DeferredListener:
@@ -18,6 +18,9 @@ class DeferredListener:
 
     def hear(self, audio: Audio, language: str | None, on_progress: OnProgress) -> Heard:
         return self._open(on_progress).hear(audio, language, on_progress)
+
+    def time_words(self, audio: Audio, language: str | None, on_progress: OnProgress) -> TimedWords:
+        return self._open(on_progress).time_words(audio, language, on_progress)
 
     def _open(self, on_progress: OnProgress) -> Listener:
         if self._listener is None:

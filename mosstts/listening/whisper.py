@@ -1,8 +1,7 @@
-"""Transcribes takes with Whisper. transformers supplies the network, and loading, memory and decoding are ours."""
+"""Transcribes with Whisper. transformers supplies the network, and loading, memory and decoding are ours."""
 
-import inspect
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ from ..checkpoints.tensors import Tensors
 from ..checkpoints.tokenizer import BytePairTokenizer
 from ..core.errors import CheckpointError, InputError, require_package
 from ..core.messages import Message
-from ..core.types import Audio, Heard, Listener, OnProgress, Progress, ignore_progress
+from ..core.types import Audio, Heard, Listener, OnProgress, Progress, TimedWords, ignore_progress
 from ..kernels.placement import Placement
 from ..layers.weights import Weights
 from ..runtime.computing import computing
@@ -26,16 +25,16 @@ from ..runtime.device import computes_bfloat16, find_device
 from ..runtime.lazy_module import LazyModule
 from ..runtime.memory import Memory
 from ..text.languages import NAMES
+from .alignment import CrossAttention
+from .decoding import TextDecoder
 from .deferred import DeferredListener
+from .phrases import spoken_phrases, timed_words
 from .sizes import SIZES
 
 RATE = 16000
 MAX_WINDOW_SECONDS = 30  # Whisper hears no more at a time
 MIN_WINDOW_SECONDS = 15
 WORKING_BYTES = 512 << 20
-MAX_TOKENS_PER_SECOND = 15  # more means that Whisper is repeating itself
-SPARE_TOKENS = 8  # for the shortest takes
-PROMPT_POSITIONS = 5  # the control tokens before the transcript, and the one that ends it
 LANGUAGE_CODES = {name: code for code, name in NAMES.items()}
 
 
@@ -57,7 +56,9 @@ class Whisper:
         generation = Config.read(folder / "generation_config.json").values
         self._language_ids: dict[str, int] = generation.get("lang_to_id") or {}  # an English-only model has none
         self._suppressed_ids: list[int] = generation.get("suppress_tokens") or []
+        self._alignment_heads: list[list[int]] = generation.get("alignment_heads") or []
         self._tokenizer = BytePairTokenizer(folder / "tokenizer.json")
+        self._start_id = self._tokenizer.control_id("<|startoftranscript|>")
         self._tensors = Tensors.open(folder / "model.safetensors")
         self._memory = memory
         self.part = LazyModule("Whisper", self._build, self._tensors, _placement_on(device))
@@ -70,19 +71,44 @@ class Whisper:
     def hear(self, audio: Audio, language: str | None = None, on_progress: OnProgress = ignore_progress) -> Heard:
         """Transcribe the audio. `language` is a name such as French, and without it Whisper decides."""
         code = LANGUAGE_CODES.get(language or "")
-        report = partial(on_progress, Progress("listening", 0, 1))
         texts = []
+        with self._running(on_progress) as (model, _, report):
+            for window in _windows(conform(audio, RATE, 1)):
+                decoder = TextDecoder(model, self._encode(model, window), self._tokenizer, report)
+                code = self._language_code(decoder.step(self._start_id), code)
+                ids = decoder.text(self._task_ids(code), window.seconds, self._suppressed_ids)
+                texts.append(self._tokenizer.decode(ids))
+        return Heard("".join(texts).strip(), code or "en")
+
+    def time_words(self, audio: Audio, language: str | None, on_progress: OnProgress = ignore_progress) -> TimedWords:
+        """The words in up to 30 s of audio, with their times. What is not speech is left out."""
+        window = conform(audio, RATE, 1)
+        with self._running(on_progress) as (model, hooks, report):
+            attention = CrossAttention(model, self._alignment_heads, hooks)
+            decoder = TextDecoder(model, self._encode(model, window), self._tokenizer, report)
+            logits = decoder.step(self._start_id)
+            no_speech_probability = decoder.no_speech_probability(logits)
+            code = self._language_code(logits, LANGUAGE_CODES.get(language or ""))
+            if code is not None:
+                logits = decoder.step(*self._task_ids(code))
+            phrases = decoder.phrases(logits, window.seconds)
+            words = []
+            for phrase in spoken_phrases(phrases, no_speech_probability, self._tokenizer.decode):
+                spans = attention.token_spans(phrase, window.seconds)
+                words += timed_words(phrase.ids, spans, self._tokenizer.decode)
+        return TimedWords(words, code or "en")
+
+    @contextmanager
+    def _running(self, on_progress: OnProgress) -> Iterator[tuple[Any, ExitStack, Callable[[], None]]]:
+        """Gives the loaded model, a stack that removes hooks from it afterwards, and a function to report progress."""
+        report = partial(on_progress, Progress("listening", 0, 1))
         with computing(), ExitStack() as hooks:
             self._memory.make_room(self.part, WORKING_BYTES)
             model = self.part.load(on_progress)
             # Cancel acts when progress is reported, so the slow encoder reports after each layer.
             for layer in model.encoder.layers:
                 hooks.enter_context(layer.register_forward_hook(lambda *_: report()))
-            for window in _windows(conform(audio, RATE, 1)):
-                decoder = TextDecoder(model, self._encode(model, window), report)
-                logits, code = self._read_prompt(decoder, code)
-                texts.append(self._decode_greedily(decoder, logits, window.seconds))
-        return Heard("".join(texts).strip(), code or "en")
+            yield model, hooks, report
 
     def _build(self, weights: Weights) -> Any:
         with torch.device("meta"):
@@ -98,55 +124,19 @@ class Whisper:
         extracted = self._feature_extractor(window.samples[0].numpy(), sampling_rate=RATE, return_tensors="pt")
         return model.encoder(extracted.input_features.to(placement.device, placement.dtype)).last_hidden_state
 
-    def _read_prompt(self, decoder: "TextDecoder", code: str | None) -> tuple[torch.Tensor, str | None]:
-        """Feed the control tokens. Returns the logits of the transcript's first token, and the language's code."""
-        control_id = self._tokenizer.control_id
-        logits = decoder.step(control_id("<|startoftranscript|>"))
-        ids = []
-        if self._language_ids:
-            token = f"<|{code}|>"
-            if token not in self._language_ids:
-                token = max(self._language_ids, key=lambda candidate: float(logits[self._language_ids[candidate]]))
-            code = token.strip("<|>")
-            ids = [self._language_ids[token], control_id("<|transcribe|>")]
-        return decoder.step(*ids, control_id("<|notimestamps|>")), code
+    def _language_code(self, first_logits: torch.Tensor, code: str | None) -> str | None:
+        """The given code if Whisper knows it, or else the language that it hears. None for an English-only model."""
+        if not self._language_ids:
+            return None
+        if f"<|{code}|>" in self._language_ids:
+            return code
+        token = max(self._language_ids, key=lambda candidate: float(first_logits[self._language_ids[candidate]]))
+        return token.strip("<|>")
 
-    def _decode_greedily(self, decoder: "TextDecoder", logits: torch.Tensor, seconds: float) -> str:
-        """The transcript of one window. The loop is ours because transformers' `generate` changes with each release."""
-        end_id = self._tokenizer.control_id("<|endoftext|>")
-        plausible_tokens = round(MAX_TOKENS_PER_SECOND * seconds) + SPARE_TOKENS
-        free_positions = self._config.max_target_positions - PROMPT_POSITIONS
-        ids = []
-        for _ in range(min(plausible_tokens, free_positions)):
-            logits[self._suppressed_ids] = -torch.inf
-            best_id = int(logits[: end_id + 1].argmax())  # the higher ids are control tokens and timestamps
-            if best_id == end_id:
-                break
-            ids.append(best_id)
-            logits = decoder.step(best_id)
-        return self._tokenizer.decode(ids)
-
-
-class TextDecoder:
-    """Whisper's decoder on one window of encoded audio, with its KV cache."""
-
-    def __init__(self, model: Any, encoded: torch.Tensor, report: Callable[[], None]) -> None:
-        self._decoder = model.decoder
-        self._encoded = encoded
-        self._report = report
-        self._cache = None
-        # The name of this argument depends on the release of transformers.
-        arguments = inspect.signature(model.decoder.forward).parameters
-        self._cache_argument = "cache" if "cache" in arguments else "past_key_values"
-
-    def step(self, *ids: int) -> torch.Tensor:
-        """Feed the tokens, and return the logits of the next one."""
-        self._report()
-        tokens = torch.tensor([ids], device=self._encoded.device)
-        output = self._decoder(tokens, None, self._encoded, use_cache=True, **{self._cache_argument: self._cache})
-        self._cache = output[1]
-        last_hidden = output[0][0, -1]
-        return (self._decoder.embed_tokens.weight @ last_hidden).float().cpu()
+    def _task_ids(self, code: str | None) -> list[int]:
+        if code is None:
+            return []
+        return [self._language_ids[f"<|{code}|>"], self._tokenizer.control_id("<|transcribe|>")]
 
 
 def load_listener(

@@ -18,6 +18,7 @@ OTHER_NAMES = {
     "script": "the script",
     "subtitles": "the subtitle file",
     "file": "the file",
+    "audio": "the file",
     "speaker_count": "the number of speakers",
 }
 COMMANDS_WITH_MODEL_ARGUMENT = ("quantize", "verify")  # they take the model without a flag

@@ -1,0 +1,42 @@
+"""write down what a recording or a video says, as timed subtitles"""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from ...core.errors import InputError
+from ...listening.sizes import SIZES
+from .status import StatusLine, show
+
+SUBTITLES_SUFFIX = ".srt"
+TEXT_SUFFIX = ".txt"
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, help="audio or video")
+    output_help = ".srt, or .txt for the words alone. Default: print the subtitles"
+    parser.add_argument("-o", "--output", type=Path, help=output_help)
+    parser.add_argument("--language", help="a name or a code, such as French or fr. Default: find it out")
+    parser.add_argument("--listener", default="base", help=f"Whisper: a folder or one of {', '.join(SIZES)} (base)")
+    parser.add_argument("--device", default="auto", help="auto, cpu, mps, cuda:N")
+
+
+def run(flags: Namespace, status: StatusLine) -> None:
+    from ...audio.reading import read_audio
+    from ...listening.transcription import transcribe
+    from . import opening, output
+
+    if flags.output:
+        output.check_text_destination(flags.output)
+        if flags.output.suffix.lower() not in (SUBTITLES_SUFFIX, TEXT_SUFFIX):
+            raise InputError(f"{flags.output} cannot hold a transcript. End its name with .srt or .txt.")
+    listener = opening.open_listener(flags, status)
+    if listener is None:
+        raise InputError(f"--listener is empty. Name a folder or one of {', '.join(SIZES)}.")
+    transcript = transcribe(listener, read_audio(flags.file), language=flags.language, on_progress=status)
+    status.say(transcript.summary)
+    if not flags.output:
+        show(transcript.subtitles)
+        return
+    is_text = flags.output.suffix.lower() == TEXT_SUFFIX
+    output.write_text(flags.output, f"{transcript.text}\n" if is_text else transcript.subtitles)
+    status.say(f"Wrote {flags.output}")
