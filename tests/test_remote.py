@@ -26,6 +26,7 @@ from mosstts.models.remote.dialects import DIALECTS
 MALE = demo_voice("male", "Good morning, how are you today?")
 FEMALE = demo_voice("female")
 HELLO = Request("Hello.", voices=(MALE,))
+TWO_SEGMENTS = replace(HELLO, text="Hello.\n\nThank you.")
 SECRET = "s3cret-key"
 SCHEMAS = {
     "sglang-omni": ("CreateSpeechRequest", "sglang_omni/client/types", "sglang_omni/serve/protocol"),
@@ -196,11 +197,38 @@ def test_a_malformed_list_of_models_names_the_input(server, listing):
     assert failure.value.field == "url"
 
 
-def test_takes_of_a_model_that_was_served_by_mistake_have_their_own_key(server):
+@pytest.mark.parametrize("other", [catalog.TTS_V15.id, "/models/my-fine-tune"])
+def test_takes_belong_to_the_model_that_was_served(server, tmp_path, other):
+    server.model = other
+    engine = connect(server, model="tts")  # ComfyUI keeps this engine while the server is restarted
+    for served, requests_so_far in [(other, 2), (catalog.TTS.id, 4), (catalog.TTS.id, 4), (other, 4)]:
+        server.model = served
+        mosstts.render(engine, TWO_SEGMENTS, resume=tmp_path)
+        assert len(server.bodies) == requests_so_far
+
+
+def test_the_first_releases_takes_are_used_unless_another_model_is_served(server):
     server.model = catalog.TTS.id
-    assert connect(server, model="tts").fingerprint == "OpenMOSS-Team/MOSS-TTS SGLang-Omni"
+    assert connect(server, model="tts").fingerprints(print).released == "OpenMOSS-Team/MOSS-TTS SGLang-Omni"
     server.model = catalog.TTS_V15.id
-    assert connect(server, model="tts").fingerprint != "OpenMOSS-Team/MOSS-TTS SGLang-Omni"
+    assert connect(server, model="tts").fingerprints(print).released is None
+
+
+def test_a_server_that_comes_back_with_another_model_stops_the_render(server):
+    engine = connect(server)
+    server.script, server.model = ["drop"], "another"
+    with pytest.raises(ServerError, match="now serves another"):
+        engine.generate([HELLO])
+    assert server.spoken == []
+
+
+def test_takes_of_a_server_that_was_unwell_are_made_again(server, tmp_path):
+    engine = connect(server, concurrency=1)
+    well = (200, {}, wav_bytes(server.fixed.audio))
+    server.script = [well] + [(200, {}, wav_bytes(Audio(torch.zeros(1, 0), 24000)))] * 3
+    assert "is missing" in mosstts.render(engine, TWO_SEGMENTS, resume=tmp_path).report
+    result = mosstts.render(engine, TWO_SEGMENTS, resume=tmp_path)
+    assert said(result.audio) == ["hello", "hello"] and "1 from an earlier run" in result.report
 
 
 def test_text_stays_text_on_a_server(server):

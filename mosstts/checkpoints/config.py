@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,18 @@ from typing import Any
 from ..core.errors import CheckpointError
 
 FETCH_AGAIN = "Replace it with a whole copy from the model's page."
+# The files beside the weights that an engine reads, in any kind of model.
+SETTINGS_FILES = (
+    "config.json",
+    "tokenizer.json",
+    "tokenizer.model",
+    "model_index.json",
+    "scheduler/scheduler_config.json",
+    "text_encoder/config.json",
+    "tokenizer/tokenizer.json",
+    "transformer/config.json",
+)
+MAX_SETTINGS_BYTES = 100_000_000  # of one such file. The largest, a tokenizer, has 11 MB
 
 
 def unreadable(path: Path, error: OSError) -> CheckpointError:
@@ -17,6 +30,27 @@ def unreadable(path: Path, error: OSError) -> CheckpointError:
     if isinstance(error, FileNotFoundError):
         return CheckpointError.missing(path)
     return CheckpointError(f"{path} cannot be read ({error.strerror}). Check the drive and the file's permissions.")
+
+
+def read_settings_file(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_SETTINGS_BYTES:
+            raise CheckpointError(
+                f"{path} has over {MAX_SETTINGS_BYTES / 1e6:.0f} MB, which is too much. {FETCH_AGAIN}"
+            )
+        return path.read_bytes()
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def digest_of_settings(folder: Path) -> str:
+    """A hash of the folder's configs and tokenizer, which shape a take as the weights do."""
+    digest = hashlib.sha256()
+    for name in SETTINGS_FILES:
+        if (folder / name).is_file():
+            # Git on Windows changes the line ends of a checkout.
+            digest.update(name.encode() + read_settings_file(folder / name).replace(b"\r\n", b"\n"))
+    return digest.hexdigest()
 
 
 @dataclass(frozen=True)
@@ -32,9 +66,7 @@ class Config:
     @classmethod
     def read(cls, path: Path) -> Config:
         try:
-            values = json.loads(path.read_bytes())
-        except OSError as error:
-            raise unreadable(path, error) from None
+            values = json.loads(read_settings_file(path))
         except (ValueError, RecursionError) as error:
             raise CheckpointError(f"{path} is not valid JSON ({error}). {FETCH_AGAIN}") from None
         if not isinstance(values, dict):

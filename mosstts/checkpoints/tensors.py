@@ -8,7 +8,9 @@ import functools
 import hashlib
 import math
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +18,10 @@ import torch
 from torch import Tensor
 
 from ..core.errors import CheckpointError
+from ..core.storage import is_same_file
+from ..core.types import OnProgress
 from .config import FETCH_AGAIN, unreadable
+from .digests import digest_of
 from .header import Entry, FileVersion, read_header
 from .pickles import read_pickle
 from .shards import shard_paths
@@ -24,6 +29,7 @@ from .shards import shard_paths
 # The types that weights may have, by their names in safetensors. U8 holds packed int4 weights.
 DTYPES = {"BF16": torch.bfloat16, "F16": torch.float16, "F32": torch.float32, "F64": torch.float64, "U8": torch.uint8}
 DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+BLOCK_BYTES = 1 << 20
 
 
 class Stored:
@@ -33,26 +39,36 @@ class Stored:
         self.path = path
         self.dtype = entry.dtype
         self.shape = entry.shape
+        self.nbytes = entry.end - entry.start
         self._version = version
         self._start = entry.start
-        self._bytes = entry.end - entry.start
 
     @property
     def is_readable(self) -> bool:
         """Whether its type is known, and it has as many bytes as its type and shape need."""
         if self.dtype not in DTYPES:
             return False
-        return self._bytes == math.prod(self.shape) * DTYPES[self.dtype].itemsize
+        return self.nbytes == math.prod(self.shape) * DTYPES[self.dtype].itemsize
 
     def read(self, rows: Sequence[int] | None) -> Tensor:
         """Read the given rows, or all of the tensor."""
         if rows is None:
             return self._read_pieces(self.shape, [0])
-        row_bytes = self._bytes // self.shape[0]
+        row_bytes = self.nbytes // self.shape[0]
         shape = (len(rows), *self.shape[1:])
         if _is_run(rows):
             return self._read_pieces(shape, [rows[0] * row_bytes])
         return self._read_pieces(shape, [row * row_bytes for row in rows])
+
+    def blocks(self) -> Iterator[memoryview]:
+        """Yield the tensor's bytes. Each block is overwritten by the next."""
+        buffer = memoryview(bytearray(min(self.nbytes, BLOCK_BYTES)))
+        with self._opened() as file:
+            file.seek(self._start)
+            for done in range(0, self.nbytes, BLOCK_BYTES):
+                block = buffer[: self.nbytes - done]
+                file.readinto(block)
+                yield block
 
     def _read_pieces(self, shape: tuple[int, ...], offsets: list[int]) -> Tensor:
         """Fill a new tensor from pieces of equal size, which lie at `offsets` bytes into the stored one."""
@@ -60,16 +76,21 @@ class Stored:
         # The memory is NumPy's. torch asks for aligned memory, which glibc cannot fit into a freed block of the same
         # size, so reading a model piece by piece would leave a gigabyte of holes.
         pieces = np.empty((len(offsets), math.prod(shape) * dtype.itemsize // len(offsets)), np.uint8)
+        with self._opened() as file:
+            for piece, offset in zip(pieces, offsets, strict=True):
+                file.seek(self._start + offset)
+                file.readinto(piece.data)
+        return torch.from_numpy(pieces).view(dtype).view(shape)
+
+    @contextmanager
+    def _opened(self) -> Iterator[BufferedReader]:
         try:
             with self.path.open("rb") as file:
-                for piece, offset in zip(pieces, offsets, strict=True):
-                    file.seek(self._start + offset)
-                    file.readinto(piece.data)
+                yield file
                 # Checking after the reads also catches a file that was rewritten or cut short during them.
                 _require_unchanged(self.path, self._version, os.fstat(file.fileno()))
         except OSError as error:
             raise unreadable(self.path, error) from None
-        return torch.from_numpy(pieces).view(dtype).view(shape)
 
 
 class Pickled:
@@ -81,6 +102,7 @@ class Pickled:
         self.path = path
         self.dtype = DTYPE_NAMES.get(tensor.dtype, str(tensor.dtype))
         self.shape = tuple(tensor.shape)
+        self.nbytes = tensor.numel() * tensor.element_size()
         self._version = version
         self._mapped = tensor.detach()
 
@@ -94,12 +116,21 @@ class Pickled:
             return self._mapped[rows[0] : rows[-1] + 1].clone()
         return self._mapped[list(rows)]
 
+    def blocks(self) -> Iterator[memoryview]:
+        """Yield the tensor's bytes."""
+        _require_unchanged(self.path, self._version, _status(self.path))
+        for values in self._mapped.reshape(-1).split(BLOCK_BYTES):
+            yield values.contiguous().view(torch.uint8).numpy().data
+
 
 class Tensors:
     """A checkpoint's tensors by name. Those that start with one of the `unused` prefixes are left out."""
 
-    def __init__(self, folder: Path, stored: Mapping[str, Stored | Pickled], unused: tuple[str, ...]) -> None:
-        self.folder = folder
+    def __init__(self, path: Path, stored: Mapping[str, Stored | Pickled], unused: tuple[str, ...]) -> None:
+        self.path = path
+        self.folder = path.parent
+        self._unused = unused
+        self._digest: str | None = None
         self._stored = {name: tensor for name, tensor in stored.items() if not name.startswith(unused)}
 
     @classmethod
@@ -112,7 +143,7 @@ class Tensors:
             header = read_header(shard)
             for name, entry in header.entries.items():
                 stored[name] = Stored(shard, header.version, entry)
-        return cls(path.parent, stored, unused)
+        return cls(path, stored, unused)
 
     @classmethod
     def pickled(cls, path: Path, contents: Mapping[str, object], unused: tuple[str, ...]) -> "Tensors":
@@ -122,7 +153,7 @@ class Tensors:
         for name, value in contents.items():
             if isinstance(value, Tensor):
                 stored[str(name)] = Pickled(path, version, value)
-        return cls(path.parent, stored, unused)
+        return cls(path, stored, unused)
 
     def __contains__(self, name: str) -> bool:
         return name in self._stored
@@ -137,15 +168,31 @@ class Tensors:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """A hash of each tensor's name and first row, which tells a fine-tune from its base model.
+        """A quick hash of each tensor's name and first row, which tells most fine-tunes from their base model.
 
-        Resume keys hold this text, so any change to it would discard users' stored takes.
+        The resume keys of version 0.1.0 hold this text, so any change to it would discard users' stored takes.
         """
         digest = hashlib.sha256()
         for name, stored in sorted(self._stored.items()):
             digest.update(name.encode(errors="replace"))
             digest.update(_first_row_bytes(stored))
         return digest.hexdigest()
+
+    def digest(self, on_progress: OnProgress) -> str:
+        """A hash of all the weights. Large files are read for it only the first time that this machine meets them."""
+        if self._digest is None:
+            self._digest = digest_of(self._stored, self.fingerprint, on_progress)
+        return self._digest
+
+    def is_lookalike_of(self, folder: Path, on_progress: OnProgress) -> bool:
+        """Whether `folder` holds other weights with the same `fingerprint`."""
+        if is_same_file(folder, self.folder):
+            return False
+        try:
+            other = Tensors.open(folder / self.path.name, self._unused)
+            return other.fingerprint == self.fingerprint and other.digest(on_progress) != self.digest(on_progress)
+        except CheckpointError:
+            return False
 
     def require(self, name: str, shape: tuple[int, ...], packed: bool = False) -> None:
         """Check that the tensor is there and can be read. It must hold bytes if `packed`, and floats if not."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from ..core.errors import CheckpointError
-from .config import FETCH_AGAIN, Config, unreadable
+from .config import FETCH_AGAIN, Config, read_settings_file
 
 # A SentencePiece model is a protocol buffer. This matches a piece such as <|im_end|> in it: its spelling, its score
 # and its type, where 4 means "user defined". The replacement changes the type to 3, "control".
@@ -65,10 +65,7 @@ class SentencePieceTokenizer:
     def __init__(self, path: Path) -> None:
         from sentencepiece import SentencePieceProcessor
 
-        try:
-            model = path.read_bytes()
-        except OSError as error:
-            raise unreadable(path, error) from None
+        model = read_settings_file(path)
         try:
             self._with_markers = SentencePieceProcessor(model_proto=model)
             # SentencePiece matches user-defined pieces in text, but never control pieces.

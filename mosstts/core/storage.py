@@ -24,7 +24,7 @@ _protected: list[Path] = []
 
 
 def default_folder(kind: str) -> Path:
-    """Return the folder for `models`, `voices` or `resume`."""
+    """Return the folder for `models`, `voices`, `resume` or another kind of data."""
     chosen = os.environ.get(f"MOSSTTS_{kind.upper()}_DIR")
     if chosen:
         return Path(chosen).expanduser()

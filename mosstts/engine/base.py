@@ -2,13 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from ..checkpoints.tokenizer import Tokenizer
 from ..core.types import OnProgress, Request, Take, ignore_progress
 from .catalog import ModelInfo
+
+
+class Fingerprints(NamedTuple):
+    """The texts that stand for an engine in resume keys."""
+
+    exact: str  # new takes are stored under this one
+    released: str | None = None  # that of version 0.1.0, which models can share. None if its takes are another's
 
 
 class Engine(ABC):
@@ -28,6 +35,7 @@ class Engine(ABC):
     codec: Any = None  # a local model's audio codec, for the pipe's `processor`
     longest_seconds: float | None = None  # the longest take, on a model whose takes have exactly the length asked for
     batch_size = 8  # how many requests at once keep it busy
+    repeats_its_takes = True  # the same request gives the same take, so a bad one is not worth making again
     warnings: tuple[str, ...]  # about how it was loaded
 
     @property
@@ -39,6 +47,10 @@ class Engine(ABC):
     @abstractmethod
     def fingerprint(self) -> str:
         """Everything about the engine that shapes a take. It is part of every resume key."""
+
+    def fingerprints(self, on_progress: OnProgress) -> Fingerprints:
+        """Finds out what would make a take now. That may need a download, a pass over the weights or a server."""
+        return Fingerprints(self.fingerprint)
 
     def open(self, on_progress: OnProgress) -> "Engine":
         """Downloads the model now, if the engine had put that off. Returns the engine that does the work."""

@@ -9,7 +9,7 @@ import torch
 from ..checkpoints.tokenizer import Tokenizer
 from ..core.types import OnProgress, Request, Take
 from ..engine.adapting import adapt_request
-from ..engine.base import Engine
+from ..engine.base import Engine, Fingerprints
 from ..engine.catalog import ModelInfo
 from ..engine.validation import require_first_frame
 from ..kernels.placement import Placement
@@ -69,6 +69,9 @@ class DeferredEngine(Engine):
     @property
     def codec(self) -> Any:
         return self.open(self._on_progress).codec
+
+    def fingerprints(self, on_progress: OnProgress) -> Fingerprints:
+        return self.open(on_progress).fingerprints(on_progress)
 
     def takes(self, requests: Sequence[Request], on_progress: OnProgress) -> Iterator[tuple[int, Take]]:
         if not requests:

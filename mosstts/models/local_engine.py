@@ -7,12 +7,14 @@ from pathlib import Path
 from torch import nn
 
 from ..checkpoints import quantization
+from ..checkpoints.config import digest_of_settings
+from ..checkpoints.repository import Repository
 from ..checkpoints.store import Store
 from ..checkpoints.tensors import Tensors
 from ..core.messages import Message
-from ..core.types import OnProgress
-from ..engine.base import Engine
-from ..engine.catalog import Ability, ModelInfo
+from ..core.types import OnProgress, ignore_progress
+from ..engine.base import Engine, Fingerprints
+from ..engine.catalog import DEMO_FOLDER, Ability, ModelInfo
 from ..kernels.placement import Placement
 from ..layers.weights import Weights
 from ..runtime.lazy_module import LazyModule, Module
@@ -50,6 +52,9 @@ class LocalEngine(Engine):
         self.folder = setup.folder
         self.memory = setup.memory
         self.tensors = tensors
+        self._store = setup.store
+        # Hashed now, because the files could be edited while the engine lives on with what it has read.
+        self._settings_digest = digest_of_settings(setup.folder)
         self.main_module = self._plan_main_module(setup, build)
         tensors.require_only(self.main_module.tensor_names)
         self.device = self.placement.device
@@ -70,14 +75,28 @@ class LocalEngine(Engine):
 
     @property
     def fingerprint(self) -> str:
-        placement = self.placement
-        return f"{self.info.id} {placement.storage} {placement.dtype} {placement.int8_cache} {self.tensors.fingerprint}"
+        return self.fingerprints(ignore_progress).exact
 
     @property
     def modules_of_every_take(self) -> list[LazyModule]:
         """The modules that stay on the device together where they fit, the most important first."""
         others = [value for value in vars(self).values() if isinstance(value, LazyModule)]
         return list(dict.fromkeys([self.main_module, *others]))
+
+    def fingerprints(self, on_progress: OnProgress) -> Fingerprints:
+        placement = self.placement
+        model = f"{self.info.id} {placement.storage} {placement.dtype} {placement.int8_cache}"
+        exact = f"{model} {self._settings_digest} {self.tensors.digest(on_progress)}"
+        if self.is_lookalike(self.tensors, self.info.repository, "model", on_progress):
+            return Fingerprints(exact)
+        return Fingerprints(exact, f"{model} {self.tensors.fingerprint}")
+
+    def is_lookalike(
+        self, tensors: Tensors, official: Repository | None, demo_part: str, on_progress: OnProgress
+    ) -> bool:
+        """Whether version 0.1.0 took these weights for the official ones. Its takes then count as the latter's."""
+        folder = self._store.find(official) if official else DEMO_FOLDER / demo_part
+        return folder is not None and tensors.is_lookalike_of(folder, on_progress)
 
     def footprint(self, setup: Setup, main_module: LazyModule) -> Footprint:
         """What the engine would need with this main module. It is called before the other modules are opened."""

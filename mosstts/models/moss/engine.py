@@ -16,6 +16,7 @@ from ...decode.network import Network
 from ...decode.scheduler import Scheduler
 from ...engine import validation
 from ...engine.adapting import adapt_request
+from ...engine.base import Fingerprints
 from ...engine.validation import require_first_frame
 from ...kernels.placement import Placement
 from ...runtime import plan
@@ -54,9 +55,14 @@ class MossEngine(LocalEngine):
         self._queue = JobQueue(self.scheduler)
         self._references = References(self.codec.spec)
 
-    @property
-    def fingerprint(self) -> str:
-        return f"{super().fingerprint} {self.codec.tensors.fingerprint}"
+    def fingerprints(self, on_progress: OnProgress) -> Fingerprints:
+        model = super().fingerprints(on_progress)
+        tensors = self.codec.tensors
+        exact = f"{model.exact} {self.codec.settings_digest} {tensors.digest(on_progress)}"
+        official = self.info.codec.repository if self.info.codec else None
+        if model.released is None or self.is_lookalike(tensors, official, "codec", on_progress):
+            return Fingerprints(exact)
+        return Fingerprints(exact, f"{model.released} {tensors.fingerprint}")
 
     @property
     def modules_of_every_take(self) -> list[LazyModule]:

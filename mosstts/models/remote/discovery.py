@@ -23,6 +23,12 @@ class ModelCard:
 
     id: str
     owned_by: str
+    root: str  # the repository or folder behind `id`, which may be an alias
+
+    @property
+    def served(self) -> str:
+        """What is served, as exactly as the server says it."""
+        return self.root or self.id
 
     @property
     def kind(self) -> str:
@@ -32,7 +38,7 @@ class ModelCard:
     @property
     def model(self) -> ModelInfo | None:
         """The model, if the repository or folder that the server was started with has a known name."""
-        return catalog.find(self.id.rstrip("/").rpartition("/")[2])
+        return catalog.find(self.served.rstrip("/").rpartition("/")[2])
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,7 @@ class Discovery:
     kind: str
     models: list[ModelInfo]  # the known ones among those that are served
     warnings: list[str]
+    served: tuple[str, ...] = ()  # all that is served, in order. Empty where a proxy hides it
 
 
 def discover(servers: list[Server], kind: str, on_progress: OnProgress) -> Discovery:
@@ -60,18 +67,35 @@ def discover(servers: list[Server], kind: str, on_progress: OnProgress) -> Disco
         kind = _common_kind(cards)
     models = {card.model.name: card.model for card in cards if card.model}
     warnings: list[str] = [Message("{failure} It will be tried again.", failure=error.message) for error in failures]
-    return Discovery(kind, list(models.values()), warnings)
+    return Discovery(kind, list(models.values()), warnings, tuple(sorted({card.served for card in cards})))
+
+
+async def confirm(served: tuple[str, ...], server: Server, session: aiohttp.ClientSession) -> None:
+    """Refuse a server that has come back with another model, whose takes would be stored as those of `served`."""
+    if not served or server.serves in served:
+        return
+    answer = await _ask(server, session)
+    if isinstance(answer, transport.TransientError):
+        raise answer
+    if isinstance(answer, ModelCard) and answer.served not in served:
+        raise ServerError(
+            f"{server.url} now serves {transport.plain_line(answer.served)}, and not the model that this render "
+            "began with. Start the right model there, and run again."
+        )
 
 
 async def _ask(server: Server, session: aiohttp.ClientSession) -> ModelCard | ServerError:
+    server.serves = None
     try:
         reply = await transport.list_models(server, session)
-        card = json.loads(reply.body)["data"][0]
-        return ModelCard(str(card.get("id", "")), str(card.get("owned_by")))
+        listed = json.loads(reply.body)["data"][0]
+        card = ModelCard(str(listed.get("id", "")), str(listed.get("owned_by")), str(listed.get("root") or ""))
     except ServerError as failure:
         return failure
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return ServerError(f"{server.url} does not list a model.")
+    server.serves = card.served
+    return card
 
 
 def _require_usable_without_cards(kind: str, failures: list[ServerError]) -> None:

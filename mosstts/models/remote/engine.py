@@ -11,13 +11,13 @@ from ...core.messages import Message
 from ...core.types import MAX_CONCURRENCY, Audio, Ending, OnProgress, Progress, Request, Take, ignore_progress
 from ...engine import catalog
 from ...engine.adapting import adapt_request
-from ...engine.base import Engine
+from ...engine.base import Engine, Fingerprints
 from ...engine.catalog import ModelInfo
 from ...engine.validation import require_range
 from . import transport, wav
 from .concurrency import run_all
-from .dialects import DIALECTS, Dialect, delay_steps
-from .discovery import discover
+from .dialects import DIALECTS, delay_steps
+from .discovery import Discovery, confirm, discover
 from .servers import Server, parse_servers
 
 MAX_BYTES_PER_SAMPLE = 4
@@ -26,25 +26,20 @@ MAX_BYTES_PER_SAMPLE = 4
 class RemoteEngine(Engine):
     device = torch.device("cpu")
     dtype = torch.float32
+    repeats_its_takes = False  # a bad take may come from a server that is unwell
 
-    def __init__(
-        self,
-        servers: list[Server],
-        dialect: Dialect,
-        concurrency: int,
-        warnings: Sequence[str],
-        other_models: Sequence[ModelInfo] = (),
-    ) -> None:
-        """`other_models` are those that the servers say they run, where that is not the dialect's model."""
-        self.info = dialect.model
+    def __init__(self, servers: list[Server], model: ModelInfo, kind: str, found: Discovery, concurrency: int) -> None:
+        """`model` and `kind` are the user's choice, and `found` is what the servers said."""
+        self._dialect = DIALECTS[found.kind](model)
+        self.info = self._dialect.model
         self.sample_rate, self.channels = self.info.output
         self.extra_steps = delay_steps(self.info)
         self.batch_size = 2 * concurrency
-        self.warnings = tuple(warnings)
         self._servers = servers
-        self._dialect = dialect
         self._concurrency = concurrency
-        self._other_models = other_models
+        self._model = model
+        self._chosen_kind = kind
+        self._adopt(found)
 
     @property
     def description(self) -> str:
@@ -53,19 +48,44 @@ class RemoteEngine(Engine):
 
     @property
     def fingerprint(self) -> str:
-        """The addresses are left out, so that a render can go on with other servers.
+        """The addresses are left out, so that a render can go on with other servers of the same model."""
+        return f"{self.info.id} {self._dialect.title} serving {list(self._found.served)!a}"
 
-        A model that was served by mistake is named, so that its takes are not reused once the right one is served.
-        """
-        other_ids = sorted(model.id for model in self._other_models)
-        return " ".join([self.info.id, self._dialect.title, *other_ids])
+    def fingerprints(self, on_progress: OnProgress) -> Fingerprints:
+        """Ask the servers again, because they may have been restarted with another model since the last render."""
+        found = self._ask_again(on_progress)
+        if found.kind != self._found.kind:
+            raise ServerError(
+                f"The servers are now {DIALECTS[found.kind].title}. Connect to them again: in ComfyUI, change a "
+                "setting of the Remote node."
+            )
+        self._adopt(found)
+        released = None if self._other_models else f"{self.info.id} {self._dialect.title}"
+        return Fingerprints(self.fingerprint, released)
+
+    def _ask_again(self, on_progress: OnProgress) -> Discovery:
+        """While no server answers, the last answer holds, so that stored takes can still be used."""
+        try:
+            found = discover(self._servers, self._chosen_kind, on_progress)
+        except ServerError:
+            return self._found
+        return found if found.served else self._found
+
+    def _adopt(self, found: Discovery) -> None:
+        self._found = found
+        self._other_models = [served for served in found.models if served is not self._model]
+        warnings = found.warnings + [_other_model_warning(served, self._model) for served in self._other_models]
+        if self._model.repository and self._model not in self._dialect.serves:
+            warnings.append(f"{self._dialect.title} is not known to serve {self._model.label}.")
+        self.warnings = tuple(warnings)
 
     def takes(self, requests: Sequence[Request], on_progress: OnProgress) -> Iterator[tuple[int, Take]]:
         adapted = [adapt_request(request, self.info) for request in requests]
+        confirm_model = partial(confirm, self._found.served)
         calls = []
         for request, warnings in adapted:
             body = self._dialect.body(request, warnings)
-            calls.append(partial(transport.speak, self._servers, body, self._max_reply_bytes(request)))
+            calls.append(partial(transport.speak, self._servers, confirm_model, body, self._max_reply_bytes(request)))
         remaining = len(calls)
 
         def report() -> None:
@@ -113,13 +133,7 @@ def connect(
     require_range("concurrency", concurrency, 1, MAX_CONCURRENCY)
     _require_known_kind(kind)
     info = _known_model(model)
-    discovery = discover(servers, kind, on_progress)
-    dialect_class = DIALECTS[discovery.kind]
-    other_models = [served for served in discovery.models if served is not info]
-    warnings = discovery.warnings + [_other_model_warning(served, info) for served in other_models]
-    if info.repository and info not in dialect_class.serves:
-        warnings.append(f"{dialect_class.title} is not known to serve {info.label}.")
-    return RemoteEngine(servers, dialect_class(info), concurrency, warnings, other_models)
+    return RemoteEngine(servers, info, kind, discover(servers, kind, on_progress), concurrency)
 
 
 def _require_known_kind(kind: str) -> None:

@@ -23,6 +23,7 @@ class Server:
     open_requests: int = 0
     failures_in_a_row: int = 0
     rests_until: float = 0.0  # by time.monotonic; it gets no request before then
+    serves: str | None = None  # what it said that it serves. None: it has not been heard since it last failed
 
     @property
     def is_trusted(self) -> bool:

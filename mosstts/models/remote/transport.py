@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +24,9 @@ MAX_RETRY_AFTER_SECONDS = 120
 MAX_JSON_BYTES = 1 << 20
 MAX_REASON_CHARS = 500
 BLOCK_BYTES = 1 << 16
+
+# Raises unless the server has the model that is expected of it.
+Confirm = Callable[[Server, aiohttp.ClientSession], Awaitable[None]]
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ async def list_models(server: Server, session: aiohttp.ClientSession) -> Reply:
 
 
 async def speak(
-    servers: Sequence[Server], body: dict[str, Any], max_bytes: int, session: aiohttp.ClientSession
+    servers: Sequence[Server], confirm: Confirm, body: dict[str, Any], max_bytes: int, session: aiohttp.ClientSession
 ) -> Reply:
     """Ask the least busy server for a take. A server that fails rests, which hands its work to the others."""
     if _all_rest_too_long(servers):
@@ -65,8 +68,9 @@ async def speak(
         server = await _next_server(servers, failed)
         sent_at = time.monotonic()
         try:
-            return await _speak_once(session, server, body, max_bytes)
+            return await _speak_once(session, server, confirm, body, max_bytes)
         except TransientError as failure:
+            server.serves = None  # it may be restarting
             failed.append(server)
             _rest(server, failure, sent_at)
             if len(failed) >= max_tries or _all_rest_too_long(servers):
@@ -89,9 +93,12 @@ async def _next_server(servers: Sequence[Server], failed: list[Server]) -> Serve
         await asyncio.sleep(POLL_SECONDS)
 
 
-async def _speak_once(session: aiohttp.ClientSession, server: Server, body: dict[str, Any], max_bytes: int) -> Reply:
+async def _speak_once(
+    session: aiohttp.ClientSession, server: Server, confirm: Confirm, body: dict[str, Any], max_bytes: int
+) -> Reply:
     server.open_requests += 1
     try:
+        await confirm(server, session)
         reply = await _send(session, server, "POST", "/v1/audio/speech", body, max_bytes, REPLY_TIMEOUT_SECONDS)
     finally:
         server.open_requests -= 1
@@ -136,7 +143,7 @@ async def _send(
     except asyncio.TimeoutError:
         raise TransientError(f"{server.url} gave no answer (it timed out).") from None
     except (aiohttp.ClientError, OSError) as error:
-        reason = _plain_line(str(error)) or type(error).__name__
+        reason = plain_line(str(error)) or type(error).__name__
         raise TransientError(f"{server.url} gave no answer ({reason}).") from None
     if response.status != 200:
         raise _refusal(reply, response.status)
@@ -188,10 +195,10 @@ def _reason(body: bytes) -> str:
             if isinstance(value, dict):
                 value = value.get(key, value)
         text = str(value)
-    return _plain_line(text).rstrip(".") or "no reason given"
+    return plain_line(text).rstrip(".") or "no reason given"
 
 
-def _plain_line(text: str) -> str:
+def plain_line(text: str) -> str:
     """Make a server's own text fit to show: one short line, without the key or a terminal's escape codes."""
     line = " ".join(without_key(text).split())[:MAX_REASON_CHARS]
     return "".join(filter(str.isprintable, line))

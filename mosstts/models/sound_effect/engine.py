@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 from torch import Tensor
 
@@ -19,6 +20,7 @@ from ...core.messages import Field, Message
 from ...core.types import FRAMES_PER_SECOND, Audio, OnProgress, Progress, Request, Take
 from ...engine import validation
 from ...engine.adapting import adapt_request
+from ...engine.base import Fingerprints
 from ...kernels.placement import Placement
 from ...runtime.computing import computing
 from ...runtime.lazy_module import LazyModule
@@ -59,6 +61,11 @@ class SoundEffectEngine(LocalEngine):
         if setup.codec_folder is not None:
             ignored = Message("{codec_local_path} was ignored: {model} has its own decoder.", model=self.info.label)
             self.warnings += (ignored,)
+
+    def fingerprints(self, on_progress: OnProgress) -> Fingerprints:
+        transformer = super().fingerprints(on_progress)
+        others = [cast(Tensors, module.source).digest(on_progress) for module in (self.text_encoder, self.decoder)]
+        return transformer._replace(exact=" ".join([transformer.exact, *others]))
 
     def takes(self, requests: Sequence[Request], on_progress: OnProgress) -> Iterator[tuple[int, Take]]:
         # All requests are checked before the first one is generated, so a bad one costs no time.

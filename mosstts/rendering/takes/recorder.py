@@ -67,11 +67,16 @@ class TakeRecorder:
             return None
         # The capacity is read first, so that a bad setting is refused before the model is downloaded.
         capacity_bytes = read_capacity_bytes()
-        # The fingerprint needs the model's files. Opening the engine here shows their download as this render's.
-        self._engine.open(self.stats.stopwatch)
+        exact, released = self._engine.fingerprints(self.stats.stopwatch)
         listener = self._options.listener
         listener_fingerprint = listener.fingerprint if listener else ""
-        return ResumeStore(self._options.resume, f"{self._engine.fingerprint} {listener_fingerprint}", capacity_bytes)
+        return ResumeStore(
+            self._options.resume,
+            f"{exact} {listener_fingerprint}",
+            capacity_bytes,
+            released_fingerprint=f"{released} {listener_fingerprint}" if released else None,
+            reuses_doubts=self._engine.repeats_its_takes,
+        )
 
     def _record_auditions(self, segments: list[Segment]) -> list[Slot]:
         slots = [self._new_slot(segment, occurrence=0, is_first=False) for segment in segments]

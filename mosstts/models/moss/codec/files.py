@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from ....checkpoints.config import Config
+from ....checkpoints.config import Config, digest_of_settings
 from ....checkpoints.tensors import Tensors
 from ....core.errors import CheckpointError
 from ....core.messages import Message
@@ -23,6 +23,7 @@ class Codec:
     tensors: Tensors
     encoder: LazyModule[Encoder]
     decoder: LazyModule[Decoder]
+    settings_digest: str
 
     @classmethod
     def open(cls, folder: Path, decoding: Placement, room: float = math.inf) -> "Codec":
@@ -42,7 +43,7 @@ class Codec:
         decoder = LazyModule("codec decoder", partial(Decoder, spec=spec), tensors, decoding)
 
         tensors.require_only(encoder.tensor_names | decoder.tensor_names)
-        return cls(spec, tensors, encoder, decoder)
+        return cls(spec, tensors, encoder, decoder, digest_of_settings(folder))
 
 
 def _read_spec(folder: Path) -> CodecSpec:
