@@ -38,8 +38,8 @@ def resumed(result):
 def swap_two_rows(folder):
     def swap(tensors):
         matrix = max((tensor for tensor in tensors.values() if tensor.ndim == 2), key=len)
-        assert not torch.equal(matrix[1], matrix[2])
-        matrix[[1, 2]] = matrix[[2, 1]]
+        other = next(row for row in range(2, len(matrix)) if not torch.equal(matrix[row], matrix[1]))
+        matrix[[1, other]] = matrix[[other, 1]]
 
     edit_tensors(folder, swap)
 
