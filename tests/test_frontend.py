@@ -189,12 +189,12 @@ def choose_file(canvas, name, content):
 
 
 def test_load_text_refuses_a_pdf_before_uploading_it(host, canvas):
-    choose_file(canvas, "novel.pdf", b"%PDF-1.7")
+    choose_file(canvas, "novel.mobi", b"BOOKMOBI")
     expect(
-        canvas.page.get_by_text("novel.pdf is of a kind that cannot be read. Save it as one of .txt")
+        canvas.page.get_by_text("novel.mobi is of a kind that cannot be read. Save it as one of .txt")
     ).to_be_visible()
     assert canvas.graph()["1"]["inputs"]["file"] == "chapter.txt"
-    assert not (host.base / "input" / "novel.pdf").exists()
+    assert not (host.base / "input" / "novel.mobi").exists()
 
 
 def test_load_text_uploads_a_file(host, canvas):

@@ -9,13 +9,14 @@ from .decoding import decode
 from .document import MAX_TEXT_BYTES, Document, Section
 from .epub import read_epub
 from .markdown import read_markdown
+from .pdf import read_pdf
 from .plain import read_plain
 
 SUBTITLE_SUFFIXES = (".srt", ".vtt", ".ass", ".ssa")
 MARKDOWN_SUFFIXES = (".md", ".markdown")
-SUFFIXES = (".txt", *MARKDOWN_SUFFIXES, ".epub", *SUBTITLE_SUFFIXES)
+SUFFIXES = (".txt", *MARKDOWN_SUFFIXES, ".epub", ".pdf", *SUBTITLE_SUFFIXES)
 # A file with any other suffix is tried as plain text.
-REFUSED_SUFFIXES = (".pdf", ".doc", ".docx", ".odt", ".rtf", ".mobi", ".azw3")
+REFUSED_SUFFIXES = (".doc", ".docx", ".odt", ".rtf", ".mobi", ".azw3")
 
 
 def read_text(path: str | Path, chapters: str = "", encoding: str = "auto") -> str:
@@ -55,6 +56,8 @@ def _read_whole(path: Path, encoding: str) -> Document:
         raise InputError(f"{path.name} is of a kind that cannot be read. Save it as one of {', '.join(SUFFIXES)}.")
     if suffix == ".epub":
         return read_epub(path)
+    if suffix == ".pdf":
+        return read_pdf(path)
     text = read_as_typed(path, encoding)
     if suffix in SUBTITLE_SUFFIXES:
         return Document.of([Section("", [Block(Kind.AS_TYPED, text)])], path.stem)

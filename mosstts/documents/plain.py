@@ -15,7 +15,7 @@ from . import aozora, gutenberg
 from .blocks import Block, Kind
 from .document import Document, Section
 from .plain_chapters import find_sections
-from .plain_contents import leave_out_contents
+from .plain_contents import mark_contents
 
 MAX_TITLE_COLUMNS = 72
 SET_OFF_LEVEL = 7  # of a heading that only empty lines show. Markdown's six levels come first
@@ -52,7 +52,7 @@ def read_plain(text: str, name: str) -> Document:
         blocks = _unwrapped(typed, Vocabulary(book.text))
         if book.licence:
             blocks = gutenberg.without_marks(blocks)
-        blocks = leave_out_contents(blocks)
+        blocks = mark_contents(blocks)
     sections = [Section("", book.licence), *find_sections(blocks, trust_levels=False)]
     return Document.of(sections, book.title or name, book.author)
 
@@ -93,19 +93,23 @@ def _unwrapped(typed: list[Paragraph], vocabulary: Vocabulary) -> list[Block]:
 
 
 def _blocks_of(lines: list[str], extra_gap: int) -> Iterator[Block]:
-    """A paragraph's blocks. A heading or a scene break is one of its own, though no empty line sets it off."""
     if len(lines) == 2 and UNDERLINE.fullmatch(lines[1]) and _fits_title(lines[0]):
         yield Block(Kind.HEADING, lines[0], level=1 if lines[1][0] == "=" else 2)
     elif len(lines) == 1 and not _stands_alone(lines[0]):
         yield _judged_by_layout(lines[0], extra_gap)
     else:
-        for stands_alone, group in groupby(lines, key=_stands_alone):
-            if stands_alone:
-                yield from map(_lone_block, group)
-            else:
-                run = list(group)
-                is_list = len(run) > 1 and all(map(wrapping.is_list_item, run))
-                yield Block(Kind.LIST_ITEM if is_list else Kind.PARAGRAPH, "\n".join(run))
+        yield from split_at_lone_lines(lines)
+
+
+def split_at_lone_lines(lines: list[str]) -> Iterator[Block]:
+    """An unwrapped paragraph's blocks. A heading or a scene break is one of its own, though no gap sets it off."""
+    for stands_alone, group in groupby(lines, key=_stands_alone):
+        if stands_alone:
+            yield from map(_lone_block, group)
+        else:
+            run = list(group)
+            is_list = len(run) > 1 and all(map(wrapping.is_list_item, run))
+            yield Block(Kind.LIST_ITEM if is_list else Kind.PARAGRAPH, "\n".join(run))
 
 
 def _stands_alone(line: str) -> bool:

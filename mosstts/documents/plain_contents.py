@@ -12,8 +12,8 @@ MIN_PROVEN_SHARE = 0.5  # of the entries, which have a page number or come again
 PAGE_NUMBER = re.compile(r"[\s.](?:\d{1,4}|[ivxl]{1,6})$")
 
 
-def leave_out_contents(blocks: Sequence[Block]) -> list[Block]:
-    """The blocks, with one that is not spoken in place of each table of contents."""
+def mark_contents(blocks: Sequence[Block]) -> list[Block]:
+    """The blocks at their indices, with each table of contents gathered into one that is not spoken."""
     search = _Search(blocks)
     result = []
     start = 0
@@ -21,6 +21,7 @@ def leave_out_contents(blocks: Sequence[Block]) -> list[Block]:
         end, is_contents = search.list_at(start)
         if is_contents:
             result.append(leave_out(blocks[start:end], Kind.CONTENTS))
+            result += [Block(Kind.CONTENTS)] * (end - start - 1)
         else:
             result += blocks[start:end]
         start = end

@@ -1,4 +1,4 @@
-"""Recognises a line that is shaped like a heading, in the models' languages. Its neighbours decide whether it is one."""
+"""Recognises a line that is shaped like a heading, in the models' languages. Its neighbours decide if it is one."""
 
 import re
 import unicodedata
@@ -36,8 +36,9 @@ SECTION_NAMES = _words("""
     bevezetés prefață introducere önsöz sonsöz giriş prakata pendahuluan dibaji utangulizi paunang_salita panimula
     lời_nói_đầu lời_mở_đầu lời_kết пролог эпилог предисловие послесловие введение епилог предговор вовед πρόλογος
     επίλογος προλογος επιλογος εισαγωγή פרולוג אפילוג הקדמה מבוא مقدمة المقدمة خاتمة الخاتمة مقدمه پیشگفتار प्रस्तावना
-    भूमिका उपसंहार บทนำ คำนำ บทส่งท้าย 序 序章 序言 序幕 前言 楔子 引子 尾声 尾聲 后记 後記 终章 終章 番外 プロローグ エピローグ まえがき
-    あとがき はじめに おわりに 프롤로그 에필로그 서문 머리말 후기
+    भूमिका उपसंहार บทนำ คำนำ บทส่งท้าย
+    序 序章 序言 序幕 前言 楔子 引子 尾声 尾聲 后记 後記 终章 終章 番外
+    プロローグ エピローグ まえがき あとがき はじめに おわりに 프롤로그 에필로그 서문 머리말 후기
 """)
 CONTENTS_NAMES = _words("""
     contents table_of_contents inhalt inhaltsverzeichnis table_des_matières sommaire índice indice contenido sumário
@@ -74,7 +75,8 @@ EAST_ASIAN_NUMBER = r"[第제] ?[\d〇零一二三四五六七八九十百千两
 EAST_ASIAN_PART = rf"(?:{EAST_ASIAN_NUMBER}[卷巻部篇編编幕부권]|[卷巻][之の]?[一二三四五六七八九十]{{1,3}})"
 EAST_ASIAN_CHAPTER_HEADING = re.compile(
     rf"(?:{EAST_ASIAN_PART}[^。,]{{0,20}}?)?"  # as in 第一卷 第五章
-    rf"(?:{EAST_ASIAN_NUMBER}(?:[章回話话장화][ :.、].{{0,60}}|[回話话장화]|章[^。,]{{0,20}})|\d{{1,4}}[장화](?:[ :.].{{0,40}})?)"
+    rf"(?:{EAST_ASIAN_NUMBER}(?:[章回話话장화][ :.、].{{0,60}}|[回話话장화]|章[^。,]{{0,20}})"
+    r"|\d{1,4}[장화](?:[ :.].{0,40})?)"
 )
 EAST_ASIAN_PART_HEADING = re.compile(rf"{EAST_ASIAN_PART}(?:[ :、][^。]{{0,40}})?")
 

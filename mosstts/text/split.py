@@ -38,7 +38,8 @@ ENDING_CHARACTERS = 24  # enough to hold a title, or a stop and its closers
 # so German is told by the article before the number, or the month after it.
 NUMBER_BEFORE_STOP = re.compile(r"(?<![\w.,:])\d{1,3}$")
 ARTICLE_AND_NUMBER = re.compile(
-    r"(?i)(?<!\bI )\b(?:am|im|vom|zum|zur|beim|der|die|das|dem|den|des|(?:mein|dein|sein|ihr|unser|jede)e?[mnrs]?)\s\d{1,3}$"
+    r"(?i)(?<!\bI )\b(?:am|im|vom|zum|zur|beim|der|die|das|dem|den|des|(?:mein|dein|sein|ihr|unser|jede)e?[mnrs]?)"
+    r"\s\d{1,3}$"
 )
 GERMAN_MONTH = re.compile(r"(?:Januar|Februar|März|April|Mai|Juni|Juli|August|September|Oktober|November|Dezember)\b")
 ITEM_NUMBER = re.compile(r"\W{0,3}(?:\d{1,2}|[a-z])\.\)?\s*")  # a list's "1." is no sentence of its own
@@ -50,9 +51,8 @@ AFTER_STOP = re.compile(rf"[{STOPS}]*[{CLOSERS}]*(?:(?:[“‘«‹]|\s[»›])(
 # of the same length with spaces in their place. It does not take an ellipsis for a stop, so that becomes one.
 ENCLOSING_MARKS = '"“”„‟‘‚«»‹›()[]{}（）【】《》〈〉「」『』*_`'
 FOR_SENTENCEX = str.maketrans(dict.fromkeys(ENCLOSING_MARKS, " ") | {"…": "!"})
-WIDE_FULL_STOP = re.compile(
-    r"(?<![\dＡ-Ｚａ-ｚ])．|．(?![\dＡ-Ｚａ-ｚ])"
-)  # nor does it know this, which is also a decimal point
+# Nor does it know the wide full stop, which is also a decimal point.
+WIDE_FULL_STOP = re.compile(r"(?<![\dＡ-Ｚａ-ｚ])．|．(?![\dＡ-Ｚａ-ｚ])")
 # A single quote, unlike an apostrophe, has no letter on one side. Rust's strings cannot hold a lone surrogate.
 ALSO_HIDDEN = re.compile(r"(?<!\w)['’]|['’](?!\w)|[\ud800-\udfff]")
 # sentencex takes these everyday words for abbreviations. Before a capital letter, their full stop ends a sentence.

@@ -29,8 +29,8 @@ PAGE_REFERENCE = re.compile(r"(?:\s\s\s|\t|\.\s?\.\s?\.\s?)(?:\d{1,4}|[ivxl]{1,6
 OPEN_ENDING = re.compile(r"(?:^|[\s(])(?:[A-HJ-Z]|e\.g|i\.e|cf|pp?)\.$")  # an initial, or such an abbreviation
 # No heading, item or verse is likely to end in one of these.
 LEADING_WORDS = re.compile(
-    r"\s(?:a|an|the|of|to|and|or|but|with|from|at|by|into|my|his|their|our|your|der|die|das|dem|den|und|von|le|la|les"
-    r"|de|du|et|el|los|y|il|di|het|een|van)$"
+    r"\s(?:a|an|the|of|to|and|or|but|with|from|at|by|into|my|his|their|our|your|der|die|das|dem|den|und|von"
+    r"|le|la|les|de|du|et|el|los|y|il|di|het|een|van)$"
 )
 # These have a capital letter only where a sentence or a verse starts.
 OPENING_WORDS = re.compile(
@@ -63,6 +63,14 @@ def unwrap(piece: str, vocabulary: Vocabulary = NO_VOCABULARY) -> str:
 
 def is_list_item(line: str) -> bool:
     return bool(BULLET.match(line) or ITEM_NUMBER.match(line))
+
+
+def stands_apart(line: str, following: str) -> bool:
+    """Whether the line is one of a table of contents, or the next is a list's item after a whole sentence."""
+    line = line.rstrip()
+    return bool(PAGE_REFERENCE.search(line) or BULLET.match(following)) or (
+        ends_sentence(line) and is_list_item(following)
+    )
 
 
 def columns(text: str) -> int:
