@@ -195,3 +195,11 @@ def test_a_bad_request_never_starts_the_listeners_download(hub, monkeypatch, tmp
     assert "has no words" in capsys.readouterr().err and hub.requests == []
     assert main(["say", "Hello.", *flags]) == 2
     assert "whisper-tiny could not be downloaded" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("flags", [["--list"], ["--model", "demo", "--format", "wav"]])
+def test_escape_codes_in_a_title_or_a_name_do_not_reach_the_terminal(flags, capsys):
+    Path("\x1b[2Jbook.md").write_text("# Yes\x1b]0;title\x07\x9b2J\n\nHello.\n\n# No\n\nYes.", "utf-8")
+    assert main(["book", "\x1b[2Jbook.md", *flags]) == 0
+    shown = "".join(capsys.readouterr())
+    assert "Yes" in shown and not set(shown) & set("\x1b\x07\x9b")

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from support.cases import demo_voice
 from support.folders import copy
 from support.paths import DEMO, ROOT
 
-from mosstts import Audio, InputError, VoiceLibrary, read_audio, write_audio
+from mosstts import Audio, InputError, Voice, VoiceLibrary, read_audio, write_audio
 from mosstts.audio.files import FORMATS, AudioWriter
 from mosstts.cli import main
 from mosstts.core.cues import Cue
@@ -126,3 +127,15 @@ def test_a_disk_that_fills_at_any_moment_keeps_the_old_file(suffix, capsys):
             write()
         assert contents() == {path: b"old"}
     assert capsys.readouterr().err == ""
+
+
+def test_writers_of_one_voice_keep_all_their_voices():
+    def save_ten(writer):
+        for number in range(10):
+            VoiceLibrary(Path("voices")).save(Voice(Audio(NOISE.samples[:, :2400], 24000), f"{writer}.{number}"), "Sam")
+
+    # The lock is the system's, which treats threads and processes alike.
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(save_ten, range(3)))
+    library = VoiceLibrary(Path("voices"))
+    assert len({library.load(name).transcript for name in library.names()}) == 30

@@ -101,7 +101,7 @@ def test_saving_never_loses_a_voice(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(InputError, match="No space left"):
         library.save(MALE, "Sam")
-    assert {path.stem: mosstts.read_voice(path).audio.seconds for path in tmp_path.iterdir()} == lengths
+    assert {path.stem: mosstts.read_voice(path).audio.seconds for path in tmp_path.glob("[!.]*")} == lengths
 
 
 @pytest.mark.parametrize("name", ["", "../up", "a/b", "a\\b", "C:x", "NUL", "con.txt", "dot.", "x" * 61])

@@ -6,11 +6,12 @@ The transfer is our own because huggingface_hub's starts again from byte 0 after
 import shutil
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager, closing
 from functools import partial
 from pathlib import Path
 
 from ..core.errors import DownloadError
+from ..core.storage import acquire_lock
 from ..core.types import OnProgress, Progress
 from .damage import files_to_fetch, has_damaged_index, is_sound
 from .hub import HubClient, NotFound, RemoteFile, endpoint
@@ -57,23 +58,12 @@ def download(repository: Repository, folder: Path, on_progress: OnProgress, comp
 
 
 def _lock_folder(repository: Repository, folder: Path, on_progress: OnProgress) -> AbstractContextManager[object]:
-    """Wait until no other process downloads into `folder`, and return the held lock.
-
-    The system frees the lock of a process that dies, so no stale lock can block a later run.
-    """
-    import filelock
-
-    lock_path = folder.parent / LOCKS_FOLDER / f"{folder.name}.lock"
-    while True:
-        try:
-            lock_path.parent.mkdir(parents=True, exist_ok=True)
-            return filelock.FileLock(lock_path).acquire(timeout=POLL_SECONDS)
-        except filelock.Timeout:
-            on_progress(Waiting("downloading", 0, 1, repository.id, "waiting for another program that downloads it"))
-        except NotImplementedError:  # some network drives have no locks
-            return nullcontext()
-        except OSError as error:
-            raise _explained(error, repository, folder) from None
+    """Wait until no other process downloads into `folder`, and return the held lock."""
+    waiting = Waiting("downloading", 0, 1, repository.id, "waiting for another program that downloads it")
+    try:
+        return acquire_lock(folder.parent / LOCKS_FOLDER / f"{folder.name}.lock", partial(on_progress, waiting))
+    except OSError as error:
+        raise _explained(error, repository, folder) from None
 
 
 class Transfer:

@@ -7,8 +7,8 @@ import re
 import secrets
 import time
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,6 +17,7 @@ from .errors import InputError
 PACK = Path(__file__).absolute().parents[2]
 FOLDER_NAME = "moss-tts"
 RENAME_PAUSES_SECONDS = (0.05, 0.2, 1.0, 4.0)
+LOCK_POLL_SECONDS = 0.1
 PARTIAL_NAME = re.compile(r".+\.[0-9a-f]{8}-(?P<process>[0-9]{1,9})-[0-9a-f]{6}\.part")  # host, process and chance
 MAX_PARTIAL_PREFIX_CHARS = 40  # of the final name, which may itself be as long as the system allows
 
@@ -109,6 +110,23 @@ def remove_abandoned(folder: Path) -> None:
 def _host_id() -> str:
     """Machines may share a folder, and a process's number means something only on its own."""
     return f"{zlib.crc32(os.fsencode(platform.node())):08x}"
+
+
+def acquire_lock(path: Path, on_wait: Callable[[], None] = lambda: None) -> AbstractContextManager[object]:
+    """Wait until no other process or thread holds the lock at `path`, and return the held lock.
+
+    The system frees the lock of a process that dies, so no stale lock can block a later run.
+    """
+    import filelock
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    while True:
+        try:
+            return filelock.FileLock(path).acquire(timeout=LOCK_POLL_SECONDS)
+        except filelock.Timeout:
+            on_wait()
+        except NotImplementedError:  # some network drives have no locks
+            return nullcontext()
 
 
 def move(source: Path, target: Path) -> None:

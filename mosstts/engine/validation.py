@@ -24,6 +24,7 @@ from ..text import dialogue
 from .catalog import ModelInfo
 
 MAX_WORD_CHARS = 1000
+MAX_WHOLE_RECORDING_MINUTES = 60  # more than the context of any model holds
 SAMPLE_RATE_RANGE = (1000, 768000)
 MIN_SECONDS = from_request_frames(1)  # of a recording, and of a duration target
 LONE_SURROGATE = re.compile("[\ud800-\udfff]")
@@ -112,10 +113,19 @@ def validate_voice(voice: Voice) -> None:
             f"is too short: {voice.audio.seconds:.3f} s, and the least is {MIN_SECONDS} s. "
             "Use 10 to 20 s of clear speech.",
         )
-    if not samples.isfinite().all():
+    # The extremes show a NaN too, and need no copy of a recording that may last hours.
+    if not (samples.min().isfinite() and samples.max().isfinite()):
         raise _voice_error(voice, "has samples that are not finite. Check the node or file that it comes from.")
     if is_silent(samples):
         raise _voice_error(voice, "is silent. Use 10 to 20 s of clear speech.")
+
+
+def require_usable_whole(voice: Voice) -> None:
+    """Refuses a recording that will not be shortened and is too long for any model, before it is worked on."""
+    minutes = voice.audio.seconds / 60
+    if minutes > MAX_WHOLE_RECORDING_MINUTES:
+        limit = MAX_WHOLE_RECORDING_MINUTES
+        raise _voice_error(voice, f"lasts {minutes:.0f} minutes, and the limit is {limit}. Use 10 to 20 s of it.")
 
 
 def _voice_error(voice: Voice, problem: str) -> InputError:

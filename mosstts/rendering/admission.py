@@ -8,10 +8,10 @@ from ..core.types import Request, Voice
 from ..documents.subtitles import spoken_text
 from ..engine.adapting import AdmittedRequest, adapt_request
 from ..engine.catalog import Ability, ModelInfo
-from ..engine.validation import TEXT_INPUTS, validate_length, validate_voice
+from ..engine.validation import TEXT_INPUTS, require_usable_whole, validate_length, validate_voice
 from ..text.dialogue import tidy_tags
 from ..text.split import UNSPACED
-from ..text.spoken import PAUSE, Pronunciations
+from ..text.spoken import PAUSE, Pronunciations, require_bounded_pauses
 from ..voices.continuation import close_last_word
 from ..voices.inspection import fits_transcript, inspect
 
@@ -25,6 +25,7 @@ def admit_for_segments(
     """
     validate_length(TEXT_INPUTS[request.task], request.text)
     text = spoken_text(request.text)
+    require_bounded_pauses(text)
     if request.task == "dialogue":
         text = tidy_tags(text, numbers_too=request.normalize)
     request, prefix_warnings = _mend_prefix(replace(request, text=text), model)
@@ -40,6 +41,7 @@ def admit_whole(request: Request, model: ModelInfo) -> tuple[AdmittedRequest, li
     """Admits a single take or a sound. What is wrong with its recordings is reported, but not mended."""
     admitted, warnings = adapt_request(request, model)
     for voice in filter(None, (*admitted.voices, admitted.prefix)):
+        require_usable_whole(voice)
         _, voice_warnings = inspect(voice, model, mend=False)
         warnings += voice_warnings
         if voice is admitted.prefix or _is_continued(voice, admitted, model):
@@ -82,6 +84,7 @@ def _mend_prefix(request: Request, model: ModelInfo) -> tuple[Request, list[str]
         template = "{problem}, so nothing was continued and the voice was cloned. Type its words."
         return _clone_instead(request, prefix), [Message(template, problem=problem)]
 
+    require_usable_whole(prefix)
     _, warnings = inspect(prefix, model, mend=False)
     prefix, ending_warnings = close_last_word(prefix)
     # The model reads the transcript and the text as one, so they need a space in the scripts that have spaces.

@@ -15,6 +15,7 @@ from ..engine.base import Engine
 from ..engine.catalog import Ability
 from ..engine.validation import validate_length
 from ..text.names import is_one_slip_from, name_key, split_name
+from ..text.spoken import MAX_PAUSE_SECONDS, total_pause_seconds
 from ..voices.library import VoiceLibrary
 from .cast import FoundVoices, find_voices, library_names, require_cloning
 from .dub_timing import NOTICEABLE_SECONDS, deadlines, fit_to_cue
@@ -95,6 +96,11 @@ def _speakers_line(speakers: list[str], found: FoundVoices, request: Request) ->
 
 
 def _plan_cue(narration: Narration, cue: Cue, found: FoundVoices) -> Plan:
+    # A cue's audio is held whole, also where the mix is written as it goes.
+    if total_pause_seconds(cue.text) > MAX_PAUSE_SECONDS:
+        raise InputError(
+            f"The cue at {clock(cue.start)} has over {MAX_PAUSE_SECONDS} s of pauses. Remove some of them."
+        )
     speaker = cue.speaker
     if speaker not in found.voices and any(narration.request.voices):
         speaker = NARRATOR

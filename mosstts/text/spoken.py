@@ -15,6 +15,7 @@ from .rules import Rules, apply_rules
 from .split import CJK
 
 MAX_PAUSE_SECONDS = 600
+MAX_TOTAL_PAUSE_HOURS = 24  # of one render
 DEFAULT_PAUSE_SECONDS = 1.0
 PAUSE = re.compile(
     r"[\[［【]\s*pause\s*(?:[:=]\s*)?"
@@ -84,6 +85,20 @@ def around_pauses(text: str) -> Iterator[tuple[str, float | None]]:
         yield text[start : mark.start()], _pause_seconds(mark)
         start = mark.end()
     yield text[start:], None
+
+
+def total_pause_seconds(text: str) -> float:
+    """The sum of the text's pause marks."""
+    return sum(map(_pause_seconds, PAUSE.finditer(text)))
+
+
+def require_bounded_pauses(text: str) -> None:
+    """Refuse pause marks whose silence would fill the disk."""
+    hours = total_pause_seconds(text) / 3600
+    if hours > MAX_TOTAL_PAUSE_HOURS:
+        raise InputError(
+            f"The pauses add up to {hours:,.1f} hours, and the limit is {MAX_TOTAL_PAUSE_HOURS}. Remove some of them."
+        )
 
 
 def _pause_seconds(mark: re.Match[str]) -> float:

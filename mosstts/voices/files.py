@@ -1,6 +1,7 @@
 """Reads and writes voice files. A file holds the recording itself, so it serves every model."""
 
 import hashlib
+import json
 from pathlib import Path
 
 import safetensors.torch
@@ -12,12 +13,15 @@ from ..core.types import Audio, Voice
 
 FORMAT = "mosstts-voice"
 VERSION = 1
+MAX_FILE_BYTES = 250_000_000  # 10 minutes at 48 kHz stereo take 230 MB
+HEADER_ROOM_BYTES = 1000  # of all in the header but the transcript
 
 
 def read_voice(path: str | Path) -> Voice:
     """Open a `.mossvoice` file. A damaged one is an error, never another voice."""
     path = Path(path)
     try:
+        _require_size(str(path), path.stat().st_size)
         return _parse(path.read_bytes(), path)
     except InputError:  # it is a ValueError too, and has the better message
         raise
@@ -30,6 +34,7 @@ def read_voice(path: str | Path) -> Voice:
 def write_voice(voice: Voice, path: str | Path) -> None:
     """Write a `.mossvoice` file. One that was there stays until the new one is whole."""
     path = Path(path)
+    require_storable(voice)
     metadata = {
         "format": FORMAT,
         "version": str(VERSION),
@@ -39,6 +44,12 @@ def write_voice(voice: Voice, path: str | Path) -> None:
     }
     with writing(path), replacing(path) as file:
         file.write(safetensors.torch.save({"samples": _stored_samples(voice)}, metadata))
+
+
+def require_storable(voice: Voice) -> None:
+    """Refuse a voice whose file would be too large to open again."""
+    sample_bytes = voice.audio.samples.numel() * torch.float32.itemsize
+    _require_size("The voice", sample_bytes + len(json.dumps(voice.transcript)) + HEADER_ROOM_BYTES)
 
 
 def checksum(voice: Voice) -> str:
@@ -59,6 +70,14 @@ def _parse(data: bytes, path: Path) -> Voice:
     if metadata["sha256"] != checksum(voice):
         raise _damaged(path)
     return voice
+
+
+def _require_size(subject: str, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise InputError(
+            f"{subject} has {size / 1e6:,.0f} MB, and the limit of a voice file is {MAX_FILE_BYTES / 1e6:.0f} MB. "
+            "Save the voice from 10 to 20 s of clear speech."
+        )
 
 
 def _stored_samples(voice: Voice) -> torch.Tensor:

@@ -1,18 +1,20 @@
 """The voice library: a folder of voice files that are found by name."""
 
 import re
+import shutil
 import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.messages import Message
-from ..core.storage import default_folder, replacing, writing
+from ..core.storage import acquire_lock, default_folder, remove_abandoned, replacing, writing
 from ..core.types import Voice
 from ..text.names import name_key
-from .files import checksum, read_voice, write_voice
+from .files import checksum, read_voice, require_storable, write_voice
 
 SUFFIX = ".mossvoice"
+LOCK_NAME = ".lock"
 MAX_NAME_CHARACTERS = 60
 MAX_LISTED_NAMES = 30
 # What some file system refuses or reads as a path: certain characters, a dot at either end, and Windows' device names.
@@ -63,26 +65,35 @@ class VoiceLibrary:
     def save(self, voice: Voice, name: str) -> list[str]:
         """Store the voice, and return any warning. Another voice of that name is kept under a new one."""
         name = _checked_name(name)
-        path = self.path(name) or self.folder / f"{name}{SUFFIX}"
+        require_storable(voice)
+        # A library that cannot be written to may hold this voice already.
+        if _holds(self._path_for(name), voice):
+            return []
+        # Without the lock, two writers would both keep the same earlier voice, and one new voice would be lost.
+        with writing(self._path_for(name)), acquire_lock(self.folder / LOCK_NAME):
+            remove_abandoned(self.folder)
+            return self._replace(self._path_for(name), voice)
+
+    def _path_for(self, name: str) -> Path:
+        return self.path(name) or self.folder / f"{name}{SUFFIX}"
+
+    def _replace(self, path: Path, voice: Voice) -> list[str]:
         warnings = []
-        with writing(path):
-            self.folder.mkdir(parents=True, exist_ok=True)
-            if _holds(path, voice):
-                return []
-            if path.exists():
-                earlier_name = self._keep_copy(path)
-                warnings.append(f"There was another voice called {path.stem}. It is now {earlier_name}.")
+        if path.exists() and not _holds(path, voice):
+            earlier_name = self._keep_copy(path)
+            warnings.append(f"There was another voice called {path.stem}. It is now {earlier_name}.")
         write_voice(voice, path)
         return warnings
 
     def _keep_copy(self, path: Path) -> str:
         """Copy the file to the first free name of the form "NAME (earlier 1)", and return that name."""
+        taken = set(map(name_key, self.names()))
         number = 1
-        while self.path(f"{path.stem} (earlier {number})"):
+        while name_key(f"{path.stem} (earlier {number})") in taken:
             number += 1
         name = f"{path.stem} (earlier {number})"
-        with replacing(self.folder / f"{name}{SUFFIX}") as copy:
-            copy.write(path.read_bytes())
+        with path.open("rb") as original, replacing(self.folder / f"{name}{SUFFIX}") as copy:
+            shutil.copyfileobj(original, copy)
         return name
 
     def _paths(self) -> list[Path]:

@@ -1,5 +1,6 @@
 """What the command shows while it runs: a progress bar, and messages above it."""
 
+import re
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -9,6 +10,8 @@ from ...core.types import Progress
 
 BAR_FORMAT = "|{bar:20}| {desc}"  # `Progress` words the percentage and the time left itself
 MIN_ANNOUNCED_BYTES = 10_000_000
+# What a terminal would obey in place of showing it: every control character but the tab and the line feed.
+CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class StatusLine:
@@ -29,7 +32,7 @@ class StatusLine:
     def say(self, message: str) -> None:
         """Prints a message on a line of its own. The next progress report brings the bar back."""
         self.clear()
-        print(self.spell(message), file=sys.stderr)
+        print(_printable(self.spell(message)), file=sys.stderr)
 
     def warn(self, *warnings: str) -> None:
         """Prints each warning that has not been printed yet."""
@@ -57,10 +60,11 @@ class StatusLine:
     def _draw(self, progress: Progress) -> None:
         from tqdm import tqdm
 
+        description = _printable(str(progress))
         share = min(progress.done / max(progress.total, 1), 1)
         if self._bar is None:
             self._bar = tqdm(
-                desc=str(progress),
+                desc=description,
                 total=1,
                 initial=share,
                 bar_format=BAR_FORMAT,
@@ -69,11 +73,16 @@ class StatusLine:
                 dynamic_ncols=True,
                 miniters=0,  # redraw by time alone, also when only the words change
             )
-        self._bar.set_description_str(str(progress), refresh=False)
+        self._bar.set_description_str(description, refresh=False)
         self._bar.update(share - self._bar.n)
 
 
 def show(text: str) -> None:
     """Prints a result to standard output, whose encoding on Windows may not hold every character."""
     encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "replace").decode(encoding), flush=True)
+    print(_printable(text).encode(encoding, "replace").decode(encoding), flush=True)
+
+
+def _printable(text: str) -> str:
+    """A title or a file's name may hold escape codes, with which it could rewrite the screen."""
+    return CONTROL_CHARACTER.sub("", text)
