@@ -14,7 +14,7 @@ from mosstts.documents.subtitles import read_subtitles, spoken_text, whole_sente
 
 TEXTS = ["Hello there.", "Yes, at 10:30.", "42", "-5 is cold & 3 < 4.", "你好，世界。"]
 CUES = st.lists(
-    st.tuples(st.integers(0, 400_000), st.integers(1, 900), st.sampled_from(TEXTS)),
+    st.tuples(st.integers(0, 400).map(lambda slot: 1001 * slot), st.integers(1, 900), st.sampled_from(TEXTS)),
     min_size=1,
     unique_by=lambda c: c[0],
 )

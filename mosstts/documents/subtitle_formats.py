@@ -1,86 +1,124 @@
-"""Parses SRT, WebVTT and ASS into cues that still have their markup.
+"""Parses SRT, WebVTT and ASS into events that still have their markup.
 
 The parser is our own because a broken timing has to be refused with its line number: a cue must never go missing.
 """
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
 
-from ..core.cues import Cue
 from ..core.errors import InputError
 from ..core.messages import Message
+from ..text.names import typed_lines
 
-TIME = r"(?:(\d{1,3}):)?([0-5]?\d):([0-5]?\d)(?:[.,](\d{1,6}))?"
-TIMING = re.compile(rf"\s*{TIME}\s*-{{1,3}}\s*>\s*{TIME}(?:\s.*)?")
+TIME = r"(-)?(?:(\d{1,4}):)?([0-5]?\d):([0-5]?\d)(?:(?:[.,]|:(?=\d{3}))(\d{1,9}))?"
+ARROW = r"(?:[-–—]{1,3}\s*>|→)"  # a word processor turns --> into a dash or an arrow
+TIMING = re.compile(rf"\s*{TIME}\s*{ARROW}\s*{TIME}(?:\s.*)?")
 # A line that was meant as a timing: it has an arrow after digits, a time at its start, or an arrow before digits.
-LIKE_TIMING = re.compile(r"\s*[\d:,.]{4,}.{0,12}-->|\s*\d+:\d+:\d+[,.:]\d+\s*(?:$|[-–—=>])|\s*-->\s*\d")
+LIKE_TIMING = re.compile(r"\s*-?[\d:,.]{4,30}.{0,12}-->|\s*\d+:\d+:\d+[,.:]\d+\s*(?:$|[-–—=>])|\s*-->\s*\d")
+VTT_OTHER_BLOCK = re.compile(r"(?:NOTE|STYLE|REGION|WEBVTT)(?:\s|$)")
 ASS_EVENTS = "[events]"
 ASS_DEFAULT_FIELDS = ["layer", "start", "end", "style", "name", "marginl", "marginr", "marginv", "effect", "text"]
-ASS_DRAWING = re.compile(r"\{[^{}]*\\p[1-9].*?(?:\\p0[^{}]*\}|$)")  # between {\p1} and {\p0}, the text is a shape
-HEADERS = ("WEBVTT", "[SCRIPT INFO]")
+MAX_ASS_FIELDS = 30
+HEADERS = ("WEBVTT", "[SCRIPT INFO]", "[V4+ STYLES]", "[V4 STYLES]", "[EVENTS]")
 MAX_CUE_SECONDS = 24 * 3600
 OPENING_CHARACTERS = 2000
+OPENING_LINES = 5  # a title may stand above the first cue
 MAX_QUOTED_CHARACTERS = 70
+
+
+@dataclass(frozen=True)
+class Event:
+    """A text that the file shows for a time."""
+
+    line: int  # of its timing, from 1
+    start: float
+    end: float
+    text: str
+    speaker: str = ""
+    style: str | None = None  # only ASS has one
+    effect: str = ""
+    stray_text: str = ""  # what follows a WebVTT cue after an empty line, which no player shows
 
 
 def looks_like_subtitles(text: str) -> bool:
     """Whether the text opens with the header of WebVTT or ASS, or with a cue of SRT."""
-    lines = text[:OPENING_CHARACTERS].lstrip("\ufeff").splitlines()
-    first, second, *_ = [*filter(str.strip, lines), "", ""]
-    if first.strip().upper().startswith(HEADERS):
+    lines = list(filter(None, map(str.strip, typed_lines(text.lstrip()[:OPENING_CHARACTERS]))))[:OPENING_LINES]
+    if not lines:
+        return False
+    if lines[0].upper().startswith(HEADERS) or TIMING.fullmatch(lines[0]):
         return True
-    return first.strip().isdigit() and bool(TIMING.fullmatch(second))
+    return any(number.isdigit() and TIMING.fullmatch(timing) for number, timing in pairwise(lines))
 
 
-def parse_cues(text: str) -> list[Cue]:
-    """The cues in the file's order."""
-    lines = text.lstrip("\ufeff").splitlines()
+def parse_events(text: str) -> list[Event]:
+    """The events in the file's order."""
+    lines = typed_lines(text)
     if any(map(_opens_ass_events, lines)):
-        return list(_ass_cues(lines))
-    _refuse_broken_timings(lines)
-    return list(_timed_cues(lines))
+        return list(_ass_events(lines))
+    is_vtt = next(filter(str.strip, lines), "").strip().upper().startswith("WEBVTT")
+    _refuse_broken_timings(lines, is_vtt)
+    return list(_timed_events(lines, is_vtt))
 
 
-def _timed_cues(lines: list[str]) -> Iterator[Cue]:
+def _timed_events(lines: list[str], is_vtt: bool) -> Iterator[Event]:
     """The cues of SRT or WebVTT. Each reaches to the next timing, since people drop and add empty lines."""
-    first_line = next(filter(str.strip, lines), "")
-    is_vtt = first_line.strip().upper().startswith("WEBVTT")
     timings = {}
     for index, line in enumerate(lines):
         timing = TIMING.fullmatch(line)
         if timing:
             timings[index] = timing.groups()
     for index, next_index in pairwise([*timings, len(lines)]):
-        body = "\n".join(map(str.strip, lines[index + 1 : next_index]))
-        if is_vtt:
-            body = _up_to_empty_line(body)
-        elif next_index < len(lines):
-            body = _without_next_cue_number(body)
-        start = _seconds(*timings[index][:4])
-        end = _seconds(*timings[index][4:])
-        yield _checked(Cue(start, end, body), lines, index)
+        body = lines[index + 1 : next_index]
+        if next_index < len(lines):
+            body = _without_next_cue_name(body, is_vtt)
+        text, stray_text = _vtt_texts(body) if is_vtt else ("\n".join(body), "")
+        start = _seconds(*timings[index][:5])
+        end = _seconds(*timings[index][5:])
+        yield _checked(Event(index + 1, start, end, text, stray_text=stray_text), lines)
 
 
-def _up_to_empty_line(body: str) -> str:
-    """In WebVTT, what follows an empty line is a note, a style or the next cue's name."""
-    return f"\n{body}".partition("\n\n")[0]
+def _without_next_cue_name(body: list[str], is_vtt: bool) -> list[str]:
+    """Drops the number that stands before the next timing. In WebVTT it may be any name."""
+    filled = [index for index, line in enumerate(body) if line.strip()]
+    if not filled:
+        return body
+    last = filled[-1]
+    touches_timing = last == len(body) - 1
+    stands_apart = last > 0 and not body[last - 1].strip() and (len(filled) > 1 or not body[last - 1])
+    if body[last].strip().isdigit():
+        is_name = touches_timing or (stands_apart and len(filled) > 1)
+    else:
+        is_name = is_vtt and touches_timing and stands_apart
+    return body[:last] if is_name else body
 
 
-def _without_next_cue_number(body: str) -> str:
-    """Drop a last line of digits that stands right before the next timing or after an empty line."""
-    if body[-1:].isdigit():
-        return re.sub(r"(?:^|\n)\d+$", "", body)
-    return re.sub(r"\n\n\d+\n*$", "", body)
+def _vtt_texts(body: list[str]) -> tuple[str, str]:
+    """A cue's text and the stray text after it. A line of spaces does not end a cue, unless a note follows."""
+    for index in range(1, len(body)):
+        if not body[index - 1].strip() and VTT_OTHER_BLOCK.match(body[index]):
+            body = body[:index]
+            break
+    blocks = ["\n".join(block) for is_filled, block in groupby(body, bool) if is_filled]
+    text, *stray = [*filter(str.strip, blocks)] or [""]
+    return text, "\n".join(stray)
 
 
-def _refuse_broken_timings(lines: list[str]) -> None:
+def _refuse_broken_timings(lines: list[str], is_vtt: bool) -> None:
     for index, line in enumerate(lines):
         if LIKE_TIMING.match(line) and not TIMING.fullmatch(line):
             raise _broken(lines, index, "is not a timing such as 00:01:02,500 --> 00:01:04,000")
-        opens_block = index == 0 or not lines[index - 1].strip()
-        if opens_block and line.strip().isdigit():
+        if line.strip().isdigit() and _opens_block(lines, index, is_vtt):
             _require_timing_after(lines, index)
+
+
+def _opens_block(lines: list[str], index: int, is_vtt: bool) -> bool:
+    """Whether an empty line comes before this one, and does not merely part a timing from its text."""
+    if index == 0:
+        return True
+    before = lines[index - 1] if is_vtt else lines[index - 1].strip()
+    return not before and not (index > 1 and TIMING.fullmatch(lines[index - 2]))
 
 
 def _require_timing_after(lines: list[str], number_index: int) -> None:
@@ -89,10 +127,11 @@ def _require_timing_after(lines: list[str], number_index: int) -> None:
         if TIMING.fullmatch(line) or LIKE_TIMING.match(line):
             return
         if line.strip():
-            raise _broken(lines, index, f"should be the timing of cue {lines[number_index].strip()}")
+            number = lines[number_index].strip()[:MAX_QUOTED_CHARACTERS]
+            raise _broken(lines, index, f"should be the timing of cue {number}")
 
 
-def _ass_cues(lines: list[str]) -> Iterator[Cue]:
+def _ass_events(lines: list[str]) -> Iterator[Event]:
     fields = ASS_DEFAULT_FIELDS
     in_events = False
     for index, line in enumerate(lines):
@@ -102,40 +141,52 @@ def _ass_cues(lines: list[str]) -> Iterator[Cue]:
             in_events = _opens_ass_events(line)
         elif in_events and kind == "format":
             fields = [field.strip().lower().replace("actor", "name") for field in rest.split(",")]
+            if fields[-1] != "text" or len(fields) > MAX_ASS_FIELDS:
+                raise _broken(lines, index, "is not a list of fields that ends with Text")
         elif in_events and kind == "dialogue":
-            yield _ass_cue(lines, index, fields)
+            yield _ass_event(lines, index, fields)
 
 
 def _opens_ass_events(line: str) -> bool:
     return line.strip().lower() == ASS_EVENTS
 
 
-def _ass_cue(lines: list[str], index: int, fields: list[str]) -> Cue:
+def _ass_event(lines: list[str], index: int, fields: list[str]) -> Event:
     # The text is the last field, and the only one that may hold commas.
     columns = lines[index].partition(":")[2].split(",", len(fields) - 1)
     values = dict(zip(fields, map(str.strip, columns), strict=False))
+    if "text" not in values:
+        raise _broken(lines, index, "has fewer fields than the Format line")
     start = re.fullmatch(TIME, values.get("start", ""))
     end = re.fullmatch(TIME, values.get("end", ""))
-    if not start or not end or "text" not in values:
-        raise _broken(lines, index, f"does not have the fields {', '.join(fields)}")
-    text = ASS_DRAWING.sub("", values["text"])
-    text = re.sub(r"\\[Nn]", "\n", text)
-    text = text.replace("\\h", " ")  # a space that does not break
-    cue = Cue(_seconds(*start.groups()), _seconds(*end.groups()), text, values.get("name", ""))
-    return _checked(cue, lines, index)
+    if not start or not end:
+        raise _broken(lines, index, "does not have a start and an end such as 0:01:02.50")
+    event = Event(
+        index + 1,
+        _seconds(*start.groups()),
+        _seconds(*end.groups()),
+        values["text"],
+        speaker=values.get("name", ""),
+        style=values.get("style", ""),
+        effect=values.get("effect", ""),
+    )
+    return _checked(event, lines)
 
 
-def _checked(cue: Cue, lines: list[str], index: int) -> Cue:
-    if cue.end < cue.start:
-        raise _broken(lines, index, "ends before it starts")
-    if cue.end > MAX_CUE_SECONDS:
-        raise _broken(lines, index, "is later than 24 hours")
-    return cue
+def _checked(event: Event, lines: list[str]) -> Event:
+    if event.end < event.start:
+        raise _broken(lines, event.line - 1, "ends before it starts")
+    if event.end < 0:
+        raise _broken(lines, event.line - 1, "ends before 0:00")
+    if event.end > MAX_CUE_SECONDS:
+        raise _broken(lines, event.line - 1, "is later than 24 hours")
+    return replace(event, start=max(0.0, event.start))  # shifting a file can move its first cue before 0:00
 
 
-def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None) -> float:
+def _seconds(minus: str | None, hours: str | None, minutes: str, seconds: str, fraction: str | None) -> float:
     whole_minutes = int(hours or 0) * 60 + int(minutes)
-    return round(whole_minutes * 60 + float(f"{seconds}.{fraction or 0}"), 3)
+    total = round(whole_minutes * 60 + float(f"{seconds}.{fraction or 0}"), 3)
+    return -total if minus else total
 
 
 def _broken(lines: list[str], index: int, problem: str) -> InputError:

@@ -1,35 +1,49 @@
 """Turns subtitles into what is to be spoken: who says which words, and when."""
 
-import html
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from ..core.cues import Cue
 from ..core.errors import InputError
 from ..core.messages import Message
 from ..text.names import DIRECTION, name_key, split_name
+from ..text.omissions import Omission
 from ..text.split import CJK, ends_sentence
 from ..text.spoken import PAUSE, has_words
-from .subtitle_formats import looks_like_subtitles, parse_cues
+from .blocks import one_line
+from .subtitle_formats import looks_like_subtitles, parse_events
+from .subtitle_markup import VOICE_MARK, plain_lines
+from .subtitle_repeats import Caption, said_once
+from .subtitle_styles import SONG, unspoken_kinds
 
-VOICE_TAG = re.compile(r"<v(?:\.[\w.-]+)?\s([^<>]+)>")  # WebVTT's way to name the speaker
-# While markup is removed, a voice tag is a new line that opens with the name between two NULs.
-VOICE_MARK = re.compile("\0([^\0]*)\0(.*)")
-MARKUP = re.compile(r"<rt>.{0,200}?</rt>|</?[a-zA-Z][^<>]*>|<[\d:.]+>|\{[^{}]*\}")
-SONG = re.compile(
+LYRICS = re.compile(
     "[♪♫♬](?:(?!\n[-–—\0])[^♪♫♬])*[♪♫♬]?"  # from a note to the next note or the next speaker
-    r"|^\*[^*]+\*$",  # or whole lines between asterisks
+    r"|^\*[^*\0]+\*$|^# [^#\0]+#$",  # or whole lines between asterisks or hashes
     re.MULTILINE,
 )
-SPEAKER_CHANGE = re.compile(r"[-–—](?![\d-])\s*|>>\s*")
+# Anything in brackets. Angle brackets count only around words that stand apart, so "x<y and y>z" has none.
+SOUND_CAPTION = re.compile(rf"{DIRECTION.pattern}|\{{[^{{}}]*\}}|(?<!\S)<[^\W\d][^<>]*(?<!\s)>(?!\w)")
+MIN_ASIDE_WORDS = 3
+SPEAKER_CHANGE = re.compile(r"[-‐–—](?![\d-])\s*|>>+\s*")
 ELLIPSES_AT_LINE_BREAK = re.compile(r"(?:\.\.\.|…)?\n(?:\.\.\.|…)?")
 # Limits on joining the cues of one sentence.
 MAX_JOINED_SECONDS = 12.0
+MAX_JOINED_CUES = 60  # some files have a cue for each word
 MAX_GAP_SECONDS = 0.6
 MAX_OVERLAP_SECONDS = 0.05
 MAX_CUES_PER_STOP = 5  # subtitles with fewer full stops do not show where their sentences end
+MAX_NAMED_STYLES = 8
+MIN_PAIRED_CUES = 3
+
+
+@dataclass
+class Subtitles:
+    cues: list[Cue] = field(default_factory=list)  # in the order of their times, with one speaker each
+    left_out: list[Omission] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -37,23 +51,30 @@ class Utterance:
     """What one speaker says within a cue."""
 
     speaker: str
-    words: str
+    lines: list[str]
 
 
 def read_subtitles(text: str, known_names: Collection[str] = ()) -> list[Cue]:
-    """The cues in the order of their times, with one speaker each, and without markup, songs and sound captions."""
-    parsed_cues = parse_cues(text)
+    """The cues that are spoken."""
+    return parse_subtitles(text, known_names).cues
+
+
+def parse_subtitles(text: str, known_names: Collection[str] = ()) -> Subtitles:
+    """What is spoken, without markup, signs, songs and sound captions, and what is left out."""
+    result = Subtitles()
+    captions = _dialogue(text, result)
     spellings = {name_key(name): name for name in known_names}
-    speaker_keys = {*spellings, *_speaker_keys(parsed_cues)}
-    cues = []
-    for parsed in parsed_cues:
-        for cue in _share_time(parsed, _spoken_utterances(parsed, speaker_keys)):
-            speaker = spellings.setdefault(name_key(cue.speaker), cue.speaker) if cue.speaker else ""
-            cues.append(replace(cue, speaker=speaker))
-    if not cues:
-        raise InputError(Message("{subtitles} has no cue with words. Give the text of an SRT, VTT or ASS file."))
-    distinct_cues = dict.fromkeys(cues)  # ASS repeats a line for each layer of its effects
-    return sorted(distinct_cues, key=lambda cue: cue.start)
+    speaker_keys = {*spellings, *_speaker_keys(captions)}
+    for caption in captions:
+        for cue in _share_time(caption, _spoken_parts(caption, speaker_keys, result.left_out)):
+            speaker = spellings.setdefault(name_key(cue.speaker), one_line(cue.speaker)) if cue.speaker else ""
+            result.cues.append(replace(cue, speaker=speaker))
+    if not result.cues:
+        advice = " ".join(result.warnings) or "Give the text of an SRT, VTT or ASS file."
+        raise InputError(Message("{subtitles} has no cue with words. {advice}", advice=advice))
+    result.cues.sort(key=lambda cue: cue.start)
+    result.left_out.sort(key=lambda omission: omission.line)
+    return result
 
 
 def spoken_text(text: str) -> str:
@@ -82,7 +103,8 @@ def whole_sentences(cues: list[Cue]) -> list[Cue]:
 def _last_of_sentence(cues: list[Cue], first: int) -> int:
     """The index of the cue that ends the sentence, or `first` if no cue within reach does."""
     last = first
-    while last + 1 < len(cues) and _runs_on(cues[first], cues[last], cues[last + 1]):
+    reach = min(len(cues), first + MAX_JOINED_CUES)
+    while last + 1 < reach and _runs_on(cues[first], cues[last], cues[last + 1]):
         last += 1
     return last if ends_sentence(cues[last].text) else first
 
@@ -100,7 +122,46 @@ def _runs_on(first: Cue, cue: Cue, following: Cue) -> bool:
     return not ends_sentence(cue.text)
 
 
-def _speaker_keys(cues: list[Cue]) -> set[str]:
+def _dialogue(text: str, result: Subtitles) -> list[Caption]:
+    """The captions that someone says, each once. The rest goes into `result`."""
+    events = parse_events(text)
+    captions = []
+    unspoken_styles = []
+    for event, kind in zip(events, unspoken_kinds(events), strict=True):
+        lines = plain_lines(event)
+        if lines and kind:
+            result.left_out.append(Omission(kind, event.line, " ".join(lines)))
+            unspoken_styles.append(one_line(event.style or ""))
+        elif lines:
+            captions.append(Caption(event, tuple(lines)))
+    if unspoken_styles:
+        result.warnings.append(_styles_warning(unspoken_styles))
+    strays = [Omission("text outside a cue", event.line, event.stray_text) for event in events if event.stray_text]
+    if strays:
+        result.left_out += strays
+        result.warnings.append(
+            f"Text after the cue of line {strays[0].line} is left out, because an empty line ends a WebVTT cue. "
+            "Remove the empty line to have it spoken."
+        )
+    captions = said_once(sorted(captions, key=lambda caption: caption.event.start))
+    paired = sum(first.event.start == second.event.start for first, second in pairwise(captions))
+    if paired >= max(MIN_PAIRED_CUES, len(captions) / 3):
+        result.warnings.append(
+            "Most cues start together with another, and both are spoken. If the file has two languages, remove one."
+        )
+    return captions
+
+
+def _styles_warning(styles: list[str]) -> str:
+    names = list(dict.fromkeys(styles))
+    listed = ", ".join(names[:MAX_NAMED_STYLES]) + (" and others" if len(names) > MAX_NAMED_STYLES else "")
+    return (
+        f"Signs and songs in the styles {listed} are left out. "
+        "To have such a line spoken, give it the dialogue's style and no karaoke effect."
+    )
+
+
+def _speaker_keys(cues: list[Caption]) -> set[str]:
     """The keys of the names that stand before colons.
 
     A word such as "Problem:" has to be spoken. It counts as a name only if it is in capitals, if it comes again, or if
@@ -113,79 +174,88 @@ def _speaker_keys(cues: list[Cue]) -> set[str]:
     return {name_key(name) for name in names if name.isupper() or counts[name_key(name)] > 1}
 
 
-def _capitalised_before_colons(cues: list[Cue]) -> Iterator[str]:
-    for cue in cues:
-        for line in MARKUP.sub("", cue.text).splitlines():
-            name, _ = split_name(SPEAKER_CHANGE.sub("", line.strip(), count=1), ())
+def _capitalised_before_colons(captions: list[Caption]) -> Iterator[str]:
+    for caption in captions:
+        for line in caption.lines:
+            name, _ = split_name(_without_dash(line), ())
             if name and not name[0].islower():
                 yield name
 
 
-def _spoken_utterances(cue: Cue, speaker_keys: Collection[str]) -> list[Utterance]:
-    """The cue's utterances without sound captions. Those that have no words left are dropped."""
-    kept = []
-    for utterance in _utterances(cue, speaker_keys):
-        words = _one_line(DIRECTION.sub(_nothing_unless_pause, utterance.words))
+def _spoken_parts(caption: Caption, speaker_keys: Collection[str], left_out: list[Omission]) -> list[tuple[str, str]]:
+    """Each speaker of the caption with their words. Lyrics and sound captions go into `left_out`."""
+
+    def leave_out(kind: str, match: re.Match[str]) -> str:
+        if has_words(match[0]):
+            left_out.append(Omission(kind, caption.event.line, match[0]))
+        return ""
+
+    def unless_spoken(match: re.Match[str]) -> str:
+        return match[0] if PAUSE.match(match[0]) or _is_aside(match) else leave_out("sound caption", match)
+
+    text = LYRICS.sub(lambda match: leave_out(SONG, match), "\n".join(caption.lines))
+    parts = []
+    for utterance in _utterances(text, caption.event.speaker, speaker_keys):
+        words = _one_line(SOUND_CAPTION.sub(unless_spoken, "\n".join(utterance.lines)))
         if has_words(PAUSE.sub("", words)):
-            kept.append(Utterance(utterance.speaker, words))
-    return kept
+            parts.append((utterance.speaker, words))
+    return parts
 
 
-def _utterances(cue: Cue, speaker_keys: Collection[str]) -> list[Utterance]:
+def _is_aside(brackets: re.Match[str]) -> bool:
+    """Whether these are round brackets around a phrase in the middle of a sentence. A caption is short, or apart."""
+    before = brackets.string[max(0, brackets.start() - 2) : brackets.start()].rstrip()
+    is_in_sentence = before[-1:].isalnum() or before.endswith(",")
+    is_phrase = len(brackets[0].split()) >= MIN_ASIDE_WORDS and not brackets[0].isupper()
+    return brackets[0].startswith("(") and is_in_sentence and is_phrase
+
+
+def _utterances(text: str, speaker: str, speaker_keys: Collection[str]) -> list[Utterance]:
     """Split a cue where a name or a dash shows that the speaker changes."""
     utterances: list[Utterance] = []
-    for line in _plain_lines(cue.text):
-        dash = SPEAKER_CHANGE.match(line)
-        words = line[dash.end() :] if dash else line
+    for line in filter(None, map(str.strip, text.split("\n"))):
+        words = _without_dash(line)
         named = _named_utterance(words, speaker_keys)
         if named is not None:
             utterances.append(named)
-        elif dash or not utterances:
-            utterances.append(Utterance(cue.speaker, words))
+        elif words != line or not utterances:
+            utterances.append(Utterance(speaker, [words]))
         else:
-            utterances[-1].words += f"\n{words}"
+            utterances[-1].lines.append(words)
     return utterances
 
 
-def _plain_lines(text: str) -> list[str]:
-    """A cue's lines without markup and songs."""
-    text = VOICE_TAG.sub(lambda tag: f"\n\0{tag[1].strip()}\0", text)
-    text = MARKUP.sub("", text)
-    text = html.unescape(text)
-    text = SONG.sub("", text)
-    return list(filter(None, map(str.strip, text.splitlines())))
+def _without_dash(line: str) -> str:
+    dash = SPEAKER_CHANGE.match(line)
+    return line[dash.end() :] if dash else line
 
 
 def _named_utterance(line: str, speaker_keys: Collection[str]) -> Utterance | None:
     """Read a line that opens with a voice tag, with a name in brackets, or with a name and a colon."""
     tagged = VOICE_MARK.match(line)
     if tagged:
-        return Utterance(tagged[1], tagged[2])
+        return Utterance(tagged[1], [_without_dash(tagged[2].strip())])
     bracketed = DIRECTION.match(line)
     if bracketed and name_key(bracketed[0][1:-1]) in speaker_keys:
-        return Utterance(bracketed[0][1:-1].strip(), line[bracketed.end() :].lstrip(":： "))
+        return Utterance(bracketed[0][1:-1].strip(), [line[bracketed.end() :].lstrip(":： ")])
     name, words = split_name(line, speaker_keys)
     if name and name_key(name) in speaker_keys:
-        return Utterance(name, words)
+        return Utterance(name, [words])
     return None
 
 
-def _share_time(cue: Cue, utterances: list[Utterance]) -> Iterator[Cue]:
-    """Give each utterance a part of the cue's time, in proportion to its length."""
-    start = cue.start
-    remaining_characters = sum(len(utterance.words) for utterance in utterances)
-    for utterance in utterances:
-        share = len(utterance.words) / remaining_characters
-        end = cue.end - (cue.end - start) * (1 - share)
-        yield Cue(start, end, utterance.words, utterance.speaker)
+def _share_time(caption: Caption, parts: list[tuple[str, str]]) -> Iterator[Cue]:
+    """Give each speaker's words a part of the caption's time, in proportion to their length."""
+    start = caption.event.start
+    remaining_characters = sum(len(words) for _, words in parts)
+    for speaker, words in parts:
+        share = len(words) / remaining_characters
+        end = max(start, caption.event.end - (caption.event.end - start) * (1 - share))
+        yield Cue(start, end, words, speaker)
         start = end
-        remaining_characters -= len(utterance.words)
-
-
-def _nothing_unless_pause(caption: re.Match[str]) -> str:
-    return caption[0] if PAUSE.match(caption[0]) else ""
+        remaining_characters -= len(words)
 
 
 def _one_line(text: str) -> str:
     text = re.sub(f"(?<=[{CJK}])\n(?=[{CJK}])", "", text)
-    return " ".join(text.split())
+    return one_line(text)

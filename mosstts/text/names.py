@@ -6,6 +6,9 @@ from collections.abc import Container
 
 from .split import UNSPACED
 
+# Marks of writing direction, and the byte order marks that joined files have in their middle.
+INVISIBLE_MARKS = re.compile("[\u061c\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]")
+LINE_END = re.compile(r"\r{0,2}\n|[\r\u2028\u2029]")  # a file that was converted twice has two returns
 # A stage direction or a sound caption: anything in brackets.
 DIRECTION = re.compile(r"\([^()]*\)|（[^（）]*）|\[[^\[\]]*\]|【[^【】]*】|［[^［］]*］")
 # A list's dash or Markdown's emphasis before a name. The lookahead stops backtracking, which would be quadratic.
@@ -36,6 +39,11 @@ COUNTS_TWICE = re.compile("[\u3040-\u309f\u3400-\u9fff]")
 DISTINCT_BY_ONE_CHARACTER = re.compile(rf"\d|[{UNSPACED}]|\s.$")
 
 
+def typed_lines(text: str) -> list[str]:
+    """The lines as an editor numbers them, without invisible marks."""
+    return LINE_END.split(INVISIBLE_MARKS.sub("", text))
+
+
 def name_key(name: str) -> str:
     """A form of the name that is equal for two spellings that differ only in case, spacing or width."""
     key = unicodedata.normalize("NFKC", name).casefold()
@@ -47,14 +55,14 @@ def name_key(name: str) -> str:
 def split_name(line: str, known: Container[str]) -> tuple[str | None, str]:
     """The name before a colon and the words after it, or None and the whole line. `known` holds name keys."""
     match = NAME_AND_COLON.match(line)
-    if match is None:
+    if match is None or _opens_with_colon_in_brackets(line):
         return None, line
     name = " ".join(match["name"].strip("_ ").split())
     words = match["words"]
     if name_key(name) in known:
         return name, words.strip()
     is_time = name[-1:].isdigit() and words[:1].isdigit()
-    if is_time or _opens_with_colon_in_brackets(line) or not looks_like_name(name):
+    if is_time or not looks_like_name(name):
         return None, line
     return name, words.strip()
 
@@ -93,9 +101,9 @@ def is_one_slip_from(typed: str, meant: str) -> bool:
 
 
 def _opens_with_colon_in_brackets(line: str) -> bool:
-    """As in "[Sound: thunder]"."""
+    """As in "[Sound: thunder]", but not in "[Ann:] Hello"."""
     direction = DIRECTION.match(line.lstrip("-*_ "))
-    return direction is not None and bool(re.search("[:：]", direction[0]))
+    return direction is not None and bool(re.search("[:：]", direction[0][:-2]))
 
 
 def _without_combining_marks(text: str) -> str:
