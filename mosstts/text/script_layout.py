@@ -168,7 +168,7 @@ class _MarkedNames:
         return None
 
     def _after_lead_in(self, text: str) -> tuple[str | None, str]:
-        """As in "(softly) Ann: Hello", "7. Ann: Hello" or "00:12 Ann: Hello". A pause or a direction stays with the words."""
+        """As in "(softly) Ann: Hello", "7. Ann: Hello" or "00:12 Ann: Hello". A direction stays with the words."""
         match = LEAD_IN.match(text)
         if match is None or name_key(match[0].strip(" []【】［］")) in self._known:
             return None, text
