@@ -12,6 +12,7 @@ from ..utils import backend, canvas, folders
 from ..utils.audio_utils import to_comfy
 from ..utils.constants import AUTO, CATEGORY, SINGLE_TAKE
 from ..utils.pipe import Pipe
+from . import widgets
 
 if TYPE_CHECKING:
     from ..mosstts import Engine, Rendering
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 AUDIO_TOOLTIP = "The result, at the model's sample rate."
 SUBTITLES_TOOLTIP = "The text with its times, as SRT."
 REPORT_TOOLTIP = "The model, the settings used, the length, the speed, retries and any warnings."
+TAKES_TOOLTIP = "Each segment's id, chapter, speaker, times, text, take and doubt, as JSON."
 # A drag on the canvas sends 1.7 as 1.7000000000000002, which would no longer count as the default.
 SAMPLING_DECIMALS = 9
 
@@ -32,7 +34,7 @@ class GeneratingNode:
     # The defaults of the sampling widgets.
     SAMPLING: ClassVar[Sampling]
     # The inputs that are passed to `render` as options. The node's other inputs go to `request`.
-    OPTION_INPUTS: ClassVar[tuple[str, ...]] = ("loop", "head_handle", "tail_handle", "listener", "pronunciations")
+    OPTION_INPUTS: ClassVar[tuple[str, ...]] = ("loop", "head_handle", "tail_handle")
 
     def request(self, warnings: list[str], *args: Any, **inputs: Any) -> Request:
         """Builds a request from the inputs that are particular to the node. It may add to `warnings`."""
@@ -90,6 +92,7 @@ class GeneratingNode:
             "audio": to_comfy(rendering.audio),
             "subtitles": rendering.subtitles,
             "report": rendering.report,
+            "takes": rendering.takes,
             "tracks": [to_comfy(track) for track in rendering.tracks.values()],
         }
         outputs = tuple(available[name] for name in self.RETURN_NAMES)
@@ -99,9 +102,15 @@ class GeneratingNode:
 class SpeechNode(GeneratingNode):
     """A generating node that reads a text aloud, and so has a language and subtitles."""
 
-    RETURN_TYPES: tuple[str, ...] = ("AUDIO", "STRING", "STRING")
-    RETURN_NAMES: tuple[str, ...] = ("audio", "subtitles", "report")
-    OUTPUT_TOOLTIPS: tuple[str, ...] = (AUDIO_TOOLTIP, SUBTITLES_TOOLTIP, REPORT_TOOLTIP)
+    RETURN_TYPES: tuple[str, ...] = ("AUDIO", "STRING", "STRING", "STRING")
+    RETURN_NAMES: tuple[str, ...] = ("audio", "subtitles", "report", "takes")
+    OUTPUT_TOOLTIPS: tuple[str, ...] = (AUDIO_TOOLTIP, SUBTITLES_TOOLTIP, REPORT_TOOLTIP, TAKES_TOOLTIP)
+    OPTION_INPUTS: ClassVar[tuple[str, ...]] = (
+        *GeneratingNode.OPTION_INPUTS,
+        "listener",
+        "pronunciations",
+        *widgets.directing(),
+    )
     SAMPLING = Sampling(temperature=1.7, top_p=0.8, top_k=25, repetition_penalty=1.0)
 
     @classmethod

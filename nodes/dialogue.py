@@ -37,6 +37,7 @@ class MossTTSDialogue(SpeechNode):
                 **widgets.language(),
                 **widgets.handles(),
                 **widgets.long_form(),
+                **widgets.directing(),
             },
             "hidden": widgets.HIDDEN,
         }

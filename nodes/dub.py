@@ -35,6 +35,7 @@ class MossTTSDub(SpeechNode):
                 **widgets.language(),
                 **widgets.long_form(),
                 "background": widgets.socket("AUDIO", "It is turned down under the speech, and sets the length."),
+                **widgets.directing(),
             },
             "hidden": widgets.HIDDEN,
         }

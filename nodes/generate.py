@@ -41,6 +41,7 @@ class MossTTSGenerate(SpeechNode):
                 **widgets.handles(),
                 **widgets.voice(),
                 **widgets.long_form(),
+                **widgets.directing(),
             },
             "hidden": widgets.HIDDEN,
         }

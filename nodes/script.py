@@ -13,7 +13,7 @@ from ..utils import folders
 from ..utils.constants import CAST, CATEGORY, VOICE
 from ..utils.file_state import library_state
 from . import widgets
-from .base import SpeechNode
+from .base import AUDIO_TOOLTIP, REPORT_TOOLTIP, SUBTITLES_TOOLTIP, TAKES_TOOLTIP, SpeechNode
 
 if TYPE_CHECKING:
     from ..mosstts import Engine, Rendering
@@ -54,13 +54,16 @@ class MossTTSCast:
 
 class MossTTSScript(SpeechNode):
     DESCRIPTION = "Speaks lines such as `Alice: Hello.` with any number of characters, and gives a track for each."
-    RETURN_TYPES = (*SpeechNode.RETURN_TYPES, "AUDIO")
-    RETURN_NAMES = (*SpeechNode.RETURN_NAMES, "tracks")
+    RETURN_TYPES = ("AUDIO", "STRING", "STRING", "AUDIO", "STRING")
+    RETURN_NAMES = ("audio", "subtitles", "report", "tracks", "takes")
     OUTPUT_TOOLTIPS = (
-        *SpeechNode.OUTPUT_TOOLTIPS,
+        AUDIO_TOOLTIP,
+        SUBTITLES_TOOLTIP,
+        REPORT_TOOLTIP,
         "One for each character, as long as the mix, in the report's order.",
+        TAKES_TOOLTIP,
     )
-    OUTPUT_IS_LIST = (False, False, False, True)
+    OUTPUT_IS_LIST = (False, False, False, True, False)
     OPTION_INPUTS = (*SpeechNode.OPTION_INPUTS, "cast")
 
     @classmethod
@@ -71,7 +74,13 @@ class MossTTSScript(SpeechNode):
                 "script": widgets.text("A line for each turn. Directions in brackets are left out.", "Alice: Hello."),
                 **widgets.sampling(cls.SAMPLING),
             },
-            "optional": {**widgets.cast(), **widgets.language(), **widgets.long_form(), **widgets.handles()},
+            "optional": {
+                **widgets.cast(),
+                **widgets.language(),
+                **widgets.long_form(),
+                **widgets.handles(),
+                **widgets.directing(),
+            },
             "hidden": widgets.HIDDEN,
         }
 

@@ -20,7 +20,13 @@ class MossTTSVoiceDesign(SpeechNode):
                 "instruction": widgets.text("The voice: its age, sex, mood, pace and accent.", "The voice, in words"),
                 **widgets.sampling(cls.SAMPLING),
             },
-            "optional": {**widgets.mode(), **widgets.language(), **widgets.handles(), **widgets.long_form()},
+            "optional": {
+                **widgets.mode(),
+                **widgets.language(),
+                **widgets.handles(),
+                **widgets.long_form(),
+                **widgets.directing(),
+            },
             "hidden": widgets.HIDDEN,
         }
 

@@ -85,6 +85,14 @@ def long_form() -> Inputs:
     return {"listener": listener("Hears each take, so that one with wrong words is made again."), **advanced(settings)}
 
 
+def directing() -> Inputs:
+    """The inputs that every speech node gained after its first ones. They go last, and a new one goes last here."""
+    inputs = {
+        "retakes": text("Chooses take N of a segment, with a line for each. The takes output lists the ids.", "ID = N"),
+    }
+    return advanced(inputs)
+
+
 def pipe() -> Inputs:
     return {"moss_pipe": socket(PIPE, "The model, from MOSS-TTS Model Loader or Remote.")}
 

@@ -17,7 +17,7 @@ from support.buzzer import Buzzer, buzzing_voice
 from support.cases import demo_voice
 from support.folders import copy
 from support.paths import DEMO, ROOT
-from support.resume_jobs import digest_of_job
+from support.resume_jobs import JOBS, digest_of_job
 from support.speech import Meddled, said, sentences, words_of
 
 import mosstts
@@ -167,12 +167,10 @@ def test_a_segment_of_format_1_is_found_and_opens_whole(tmp_path):
 RELEASED_DIGESTS = {
     "ties": "0ecda4b3b249",
     "held voice": "cd9251e2679a",
-    "duration": "185064130044",
     "prefix": "f33acaefabc0",
     "design": "94a10d03cb1d",
     "dialogue": "628234322811",
     "dialogue by turns": "8231b299bd13",
-    "script": "f6eb556a3103",
     "dub": "63283089d54d",
 }
 
@@ -180,6 +178,19 @@ RELEASED_DIGESTS = {
 @pytest.mark.parametrize("job", RELEASED_DIGESTS)
 def test_keys_and_seeds_are_those_of_the_first_release(job, tmp_path):
     assert digest_of_job(job, catalog.find, tmp_path / "takes") == RELEASED_DIGESTS[job]
+
+
+@pytest.mark.parametrize("job", ["duration", "script", "book", "book with a held voice"])
+def test_takes_of_the_first_release_are_reused_where_new_ones_would_be_made_otherwise(job, tmp_path):
+    """The sample has a folder for each job, which version 0.1.0 filled."""
+    shutil.unpack_archive(ROOT / "tests/data/formats/resume-v1-jobs.zip", tmp_path)
+    model, render, request = JOBS[job]
+    engine = Buzzer(catalog.find(model))
+    result = render(engine, request, resume=tmp_path / job)
+    assert engine.requests == []
+    results = result if isinstance(result, list) else [result]
+    used = [segment.stored[1] for each in results for segment in each.segments]
+    assert sorted(used) == sorted(path.stem for path in (tmp_path / job).iterdir())
 
 
 def test_takes_of_other_weights_are_not_reused(tmp_path):

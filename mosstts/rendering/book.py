@@ -43,7 +43,7 @@ def _plan_chapters(narration: Narration, chapters: Sequence[Chapter]) -> dict[in
     plans = {}
     for index, chapter in enumerate(chapters):
         plan = narration.new_plan()
-        plan.add(chapter.text)
+        plan.add(chapter.text, chapter=chapter)
         if plan.segments:
             plans[index] = plan
     return plans

@@ -24,7 +24,7 @@ from .narration import Narration
 from .options import Options
 from .report import Rendering
 from .takes.planning import Plan
-from .takes.segment_audio import SegmentAudio
+from .takes.recorder import KeptTake
 from .takes.segments import NARRATOR
 from .timeline import require_memory
 
@@ -117,13 +117,15 @@ def _mix_cues(narration: Narration, cues: list[Cue], plans: list[Plan], mixer: M
             speech = _speak_cue(narration, cue, plan, takes)
             if not speech.seconds:
                 continue
+            unfitted_seconds = speech.seconds
             speech = fit_to_cue(speech, cue, deadline, narration.stats)
+            narration.stats.rescale_segments(len(plan.segments), speech.seconds / unfitted_seconds)
             # A take opens with a short fade, and it is the first sound that has to be on time.
             mixer.place(conform(speech, mixer.rate, mixer.channels), max(0.0, cue.start - FADE_SECONDS))
             mixer.timeline.cues.append(replace(cue, end=cue.start + speech.seconds))
 
 
-def _speak_cue(narration: Narration, cue: Cue, plan: Plan, takes: Iterator[SegmentAudio]) -> Audio:
+def _speak_cue(narration: Narration, cue: Cue, plan: Plan, takes: Iterator[KeptTake]) -> Audio:
     """The cue's segments as one line of speech, with pauses only between them."""
     line = narration.new_timeline()
     for segment in plan.segments:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from ..audio import silence
 from ..audio.loudness import levelled, loudness
 from ..audio.signal import conform
+from ..audio.stretch import faster
 from ..core.cues import clock
 from ..core.errors import GenerationError, InputError
 from ..core.messages import Field, Message
@@ -18,9 +19,10 @@ from .admission import admit_for_segments, speaks_by_turns
 from .options import Options, WriteAudio
 from .report import Rendering
 from .sentence_cues import sentence_cues
+from .take_list import ListedTake
+from .takes.duration import fit_to_share
 from .takes.planning import PACE_RANGE, Plan
-from .takes.recorder import TakeRecorder
-from .takes.segment_audio import SegmentAudio
+from .takes.recorder import KeptTake, TakeRecorder
 from .takes.segments import NARRATOR, Segment, Speaker
 from .timeline import Timeline, require_memory
 
@@ -82,8 +84,8 @@ class Narration:
         return self.result(timeline)
 
     @contextmanager
-    def record(self, plans: Sequence[Plan]) -> Iterator[Iterator[SegmentAudio]]:
-        """Gives the best take of each segment of the plans, in order. An error in the block stops the engine."""
+    def record(self, plans: Sequence[Plan]) -> Iterator[Iterator[KeptTake]]:
+        """Gives the chosen take of each segment of the plans, in order. An error in the block stops the engine."""
         segments: list[Segment] = []
         for plan in plans:
             segments += plan.segments
@@ -96,24 +98,29 @@ class Narration:
             next(takes, None)
 
     def lay_out(
-        self, plan: Plan, takes: Iterator[SegmentAudio], timeline: Timeline, on_segment: OnSegment | None = None
+        self, plan: Plan, takes: Iterator[KeptTake], timeline: Timeline, on_segment: OnSegment | None = None
     ) -> None:
         """Puts the plan's takes, which are the next ones in `takes`, on the timeline with their pauses and cues."""
         timeline.add_silence(plan.opening_pause)
         for segment in plan.segments:
-            audio = self.finish_take(segment, next(takes), timeline.seconds)
+            take = next(takes)
+            fit = fit_to_share(segment, take.asked_frames, plan.free_pause_after(segment))
+            audio = self.finish_take(segment, take, timeline.seconds, fit.speed)
             if audio.seconds:
                 if on_segment is not None:
                     on_segment(segment.speaker, timeline.seconds, audio)
                 _add_with_cues(timeline, plan, segment, audio)
-            timeline.add_silence(plan.pause_after(segment))
+            timeline.add_silence(plan.pause_after(segment) + fit.extra_pause)
         self.require_sound(timeline)
 
-    def finish_take(self, segment: Segment, take: SegmentAudio, start_seconds: float) -> Audio:
-        """The take from its first sound to its last, at the render's loudness. A doubtful take is reported."""
-        if take.fault:
+    def finish_take(self, segment: Segment, take: KeptTake, start_seconds: float, speed: float = 1.0) -> Audio:
+        """The take from its first sound to its last, at the render's loudness. It is listed, and a doubt reported."""
+        if take.result.fault:
             self.stats.doubt(_doubt(segment, take, start_seconds))
-        audio = silence.trimmed(take.audio)
+        audio = silence.trimmed(take.result.audio)
+        if audio.seconds and speed != 1:
+            audio = faster(audio, speed)
+        self.stats.segments.append(_listed(segment, take, start_seconds, start_seconds + audio.seconds))
         if not audio.seconds:
             return audio
         return Audio(levelled(audio.samples, audio.rate, self._lufs), audio.rate)
@@ -167,7 +174,16 @@ def _add_with_cues(timeline: Timeline, plan: Plan, segment: Segment, audio: Audi
     timeline.add(audio)
 
 
-def _doubt(segment: Segment, take: SegmentAudio, start_seconds: float) -> Message:
+def _listed(segment: Segment, take: KeptTake, start: float, end: float) -> ListedTake:
+    chapter = segment.chapter.number if segment.chapter else None
+    doubt = str(take.result.fault)
+    return ListedTake(
+        take.id, chapter, segment.speaker_label, start, end, segment.words, take.number, doubt, take.stored
+    )
+
+
+def _doubt(segment: Segment, kept: KeptTake, start_seconds: float) -> Message:
+    take = kept.result
     words = segment.words
     if len(words) > MAX_QUOTED_CHARS:
         words = f"{words[: MAX_QUOTED_CHARS - 3]}..."

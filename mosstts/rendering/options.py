@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..core.types import LOUDNESS_RANGE, MAX_HANDLE_SECONDS, Audio, Listener, OnProgress, ignore_progress
 from ..engine.validation import require_range
+from .takes.retakes import Retakes, read_retakes
 
 WriteAudio = Callable[[Audio], None]
 
@@ -26,9 +27,11 @@ class Options:
     resume: Path | None = None  # the folder that keeps finished segments
     write: WriteAudio | None = None  # receives the audio piece by piece, which is then not kept
     on_progress: OnProgress = ignore_progress
+    retakes: Retakes = ""  # lines of `ID = N`, which choose take N of a segment
 
     def __post_init__(self) -> None:
         require_range("head_handle", self.head_handle, 0, MAX_HANDLE_SECONDS)
         require_range("tail_handle", self.tail_handle, 0, MAX_HANDLE_SECONDS)
         if self.loudness is not None:
             require_range("loudness", self.loudness, *LOUDNESS_RANGE)
+        read_retakes(self.retakes)  # refuses a broken line

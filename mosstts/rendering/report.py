@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from ..core.cues import Cue, to_srt
 from ..core.types import WAITING_STAGES, Audio, OnProgress, Progress, Stage
 from ..engine.base import Engine
+from .take_list import ListedTake, takes_json
 from .timeline import Timeline
 
 MIN_MEASURED_SECONDS = 1e-6  # a rate is never divided by zero
@@ -22,6 +23,7 @@ class Rendering:
     summary: str  # a fact on each line, the speed last
     warnings: tuple[str, ...]  # doubtful takes first. One that names an input is a `Message`
     tracks: dict[str, Audio] = field(default_factory=dict)  # of a script, by character
+    segments: tuple[ListedTake, ...] = ()
 
     def with_warnings(self, more: Iterable[str]) -> "Rendering":
         return replace(self, warnings=(*self.warnings, *more))
@@ -30,6 +32,11 @@ class Rendering:
     def subtitles(self) -> str:
         """The cues as SRT."""
         return to_srt(self.cues)
+
+    @property
+    def takes(self) -> str:
+        """The segments as JSON."""
+        return takes_json(self.segments)
 
     @property
     def report(self) -> str:
@@ -70,6 +77,7 @@ class RenderStats:
         self.generated_seconds = 0.0  # of the audio that was made in this run
         self.speakers_line: str | None = None  # the tracks of a script, or the speakers of a dub
         self.notes: list[str] = []  # further lines of the summary
+        self.segments: list[ListedTake] = []  # those that no result has listed yet
         self._doubts: list[str] = []
         self._warnings: list[str] = []
 
@@ -83,6 +91,14 @@ class RenderStats:
     def doubt(self, warning: str) -> None:
         """Warns of a take that may be bad. Doubts come before all other warnings."""
         self._doubts.append(warning)
+
+    def rescale_segments(self, count: int, factor: float) -> None:
+        """Notes that the last `count` segments were together made `factor` times as long."""
+        origin = self.segments[-count].start
+        self.segments[-count:] = [
+            replace(each, start=origin + (each.start - origin) * factor, end=origin + (each.end - origin) * factor)
+            for each in self.segments[-count:]
+        ]
 
     def announce_warnings(self, on_progress: OnProgress) -> None:
         """Reports the warnings so far, so that the user can cancel before any download or work."""
@@ -103,7 +119,9 @@ class RenderStats:
             self._speed_line(),
         ]
         summary = "\n".join(filter(None, lines))
-        return Rendering(timeline.audio(), tuple(timeline.cues), summary, self.warnings)
+        segments = tuple(self.segments)
+        self.segments.clear()
+        return Rendering(timeline.audio(), tuple(timeline.cues), summary, self.warnings, segments=segments)
 
     def _is_known(self, warning: str) -> bool:
         """Takes stored by version 0.1.0 repeat the request's warnings, without the advice that now ends them."""

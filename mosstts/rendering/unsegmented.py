@@ -15,7 +15,7 @@ from .report import Rendering, RenderStats
 from .takes.faults import FaultKind, find_fault
 from .timeline import Timeline
 
-SEGMENT_ONLY_OPTIONS = ("loudness", "pronunciations", "listener")
+SEGMENT_ONLY_OPTIONS = ("loudness", "pronunciations", "listener", "retakes")
 
 
 def render_unsegmented(engine: Engine, request: Request, options: Options, warnings: Iterable[str]) -> Rendering:

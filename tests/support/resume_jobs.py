@@ -4,6 +4,8 @@ import hashlib
 
 import mosstts
 from mosstts import Request
+from mosstts.documents.chapter import Chapter
+from mosstts.rendering.book import render_book
 
 from .buzzer import Buzzer, buzzing_voice
 
@@ -20,6 +22,14 @@ SUBTITLES = "\n".join(
 )
 VOICE = buzzing_voice()
 PREFIX = buzzing_voice(2, "It was a long, dark day.")
+CHAPTERS = [
+    Chapter(number, title, f"{title}\n\nYes.\n\n{title} came in.") for number, title in ((1, "Fog"), (2, "Sun"))
+]
+
+
+def read_chapters(engine, request, **options):
+    return [result for _, result in render_book(engine, request, CHAPTERS, lambda *_: None, **options)]
+
 
 # The model's name, the function that renders, and the request.
 JOBS = {
@@ -32,6 +42,8 @@ JOBS = {
     "dialogue by turns": ("nano", mosstts.render, Request(DIALOGUE, "dialogue", voices=(VOICE,))),
     "script": ("tts", mosstts.render_script, Request(SCRIPT)),
     "dub": ("tts", mosstts.render_dub, Request(SUBTITLES, voices=(VOICE,))),
+    "book": ("tts", read_chapters, Request("", voices=(VOICE,))),
+    "book with a held voice": ("tts", read_chapters, Request("")),
 }
 
 

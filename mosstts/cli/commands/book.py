@@ -35,7 +35,8 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(flags: Namespace, status: StatusLine) -> None:
     from ...documents.files import read_chapters
     from ...rendering.book import render_book
-    from . import opening
+    from ...rendering.take_list import ListedTake, takes_json
+    from . import opening, output
 
     chapters = read_chapters(flags.file, flags.chapters, flags.encoding)
     if flags.list:
@@ -44,13 +45,17 @@ def run(flags: Namespace, status: StatusLine) -> None:
     target = flags.output or Path(flags.file.stem)
     voices = opening.open_main_voice(flags)
     _check_target(target)
+    output.check_text_outputs(flags, target)
     options = opening.render_options(flags, status)
     engine = opening.open_engine(flags, status)
     request = opening.with_settings(Request("", voices=voices), flags, engine)
 
+    segments: list[ListedTake] = []
+
     def read(write: WriteChapter) -> Iterator[int]:
         for index, result in render_book(engine, request, chapters, write, **options):
             yield index
+            segments.extend(result.segments)
             status.say(f"Read {chapters[index]}")
             status.warn(*result.warnings)
         status.say(_without_length(result.summary))
@@ -59,6 +64,8 @@ def run(flags: Namespace, status: StatusLine) -> None:
         _write_one_file(read, chapters, target)
     else:
         _write_folder(read, chapters, target, f".{flags.format}")
+    if flags.takes:
+        output.write_text(flags.takes, takes_json(segments))
     status.say(f"Wrote {target}")
 
 

@@ -39,6 +39,13 @@ def add_loading(parser: ArgumentParser) -> None:
     group.add_argument("--cuda-graphs", default="auto", help="auto, off")
 
 
+def add_directing(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("directing")
+    group.add_argument("--takes", type=Path, metavar="FILE", help="also write each segment with its id, as JSON")
+    group.add_argument("--retake", action="append", default=[], metavar="ID=N", help="use take N of a segment")
+    group.add_argument("--retakes", type=Path, metavar="FILE", help="lines of `ID = N`")
+
+
 def add_speaking(parser: ArgumentParser) -> None:
     parser.add_argument("--model", help=f"{MODEL_HELP}. Default: nano, or local-v1.5 on a GPU or a 16 GB Mac")
     group = parser.add_argument_group("speaking")
@@ -53,6 +60,7 @@ def add_speaking(parser: ArgumentParser) -> None:
     group.add_argument("--top-k", type=int)
     group.add_argument("--repetition-penalty", type=float)
     group.add_argument("--max-new-tokens", type=int, default=Request.max_new_tokens, help="of each take")
+    add_directing(parser)
     add_loading(parser)
     group = parser.add_argument_group("a server instead of this machine")
     group.add_argument("--server", action="append", metavar="URL", help="SGLang-Omni or vLLM-Omni; repeat it for more")

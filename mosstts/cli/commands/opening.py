@@ -104,6 +104,7 @@ def render_options(flags: Namespace, status: StatusLine) -> dict[str, Any]:
         "pronunciations": read_as_typed(flags.pronunciations, flags.encoding) if flags.pronunciations else "",
         "resume": None if flags.no_resume else default_folder("resume"),
         "on_progress": status,
+        "retakes": _retakes(flags),
     }
     checked = Options(**options)
     Pronunciations(checked.pronunciations)  # refuses a broken line
@@ -120,6 +121,12 @@ def with_settings(request: Request, flags: Namespace, engine: Engine) -> Request
     return replace(
         request, sampling=sampling, language=flags.language, seed=flags.seed, max_new_tokens=flags.max_new_tokens
     )
+
+
+def _retakes(flags: Namespace) -> str:
+    """The lines of --retakes, and then those of --retake, which therefore win."""
+    from_file = [read_as_typed(flags.retakes)] if flags.retakes else []
+    return "\n".join([*from_file, *flags.retake])
 
 
 def _memory(flags: Namespace) -> Memory:

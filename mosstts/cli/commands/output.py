@@ -20,7 +20,11 @@ TEXT_OUTPUT_FLAGS = ("subtitles", "takes")
 def check_outputs(flags: Namespace) -> None:
     """Refuses, before any work, outputs that cannot be written or that would replace an input or each other."""
     check_destination(flags.output)
-    taken = {_identity(flags.output)}
+    check_text_outputs(flags, flags.output)
+
+
+def check_text_outputs(flags: Namespace, main_output: Path) -> None:
+    taken = {_identity(main_output)}
     for name in TEXT_OUTPUT_FLAGS:
         path = getattr(flags, name, None)
         if path is None:
@@ -43,6 +47,8 @@ def deliver(flags: Namespace, status: StatusLine, render: Callable[[WriteAudio],
         result = render(writer.write)
     if flags.subtitles:
         write_text(flags.subtitles, result.subtitles)
+    if flags.takes:
+        write_text(flags.takes, result.takes)
     status.warn(*result.warnings)
     status.say(result.summary)
     status.say(f"Wrote {flags.output}")

@@ -15,6 +15,7 @@ from ...engine.catalog import Ability
 from ...text.names import name_key
 from ...text.split import UNSPACED_STOPS
 from .faults import runaway_seconds
+from .retakes import FIRST_TAKE
 from .segments import Segment, Speaker
 
 GOOD_REFERENCE_SECONDS = 8
@@ -64,8 +65,8 @@ class Casting:
         # With a transcript, a dialogue's reference would be continued as well as cloned.
         self._voices[speaker] = replace(voice, transcript="") if self.is_dialogue else voice
 
-    def request(self, segment: Segment, occurrence: int, is_first: bool) -> Request:
-        """The request that a segment is stored under, and from which each of its attempts derives.
+    def request(self, segment: Segment, occurrence: int, is_first: bool, take: int = FIRST_TAKE) -> Request:
+        """The request that a segment's take is stored under, and from which each of its attempts derives.
 
         `occurrence` counts the earlier segments with the same words. `is_first` is true for the render's first segment.
         """
@@ -77,6 +78,8 @@ class Casting:
             request = self._in_voice(request, self._voices.get(segment.speaker), is_first)
         # The seed follows the words and not their position, so that an edit elsewhere does not change it.
         seed = _derive_seed(self._base.seed, name_key(str(segment.speaker)), request.text, occurrence)
+        if take != FIRST_TAKE:
+            seed = _derive_seed(seed, "take", take)
         return replace(request, seed=seed)
 
     def attempt(self, request: Request, segment: Segment, attempt: int) -> Request:

@@ -7,10 +7,12 @@ differently and so change the keys of stored takes.
 import re
 from dataclasses import replace
 
-from ...core.types import MAX_TOKENS, Request, to_request_frames
+from ...core.types import Request, to_request_frames
+from ...documents.chapter import Chapter
 from ...engine.base import Engine
 from ...text import dialogue, split, wrapping
 from ...text.spoken import Pronunciations, around_pauses, has_words, spoken
+from .duration import frames_at_pace, stepped_paces
 from .segments import NARRATOR, Passage, Segment, Speaker
 
 # Seconds of silence after a segment, by where the text was cut.
@@ -55,11 +57,17 @@ class Plan:
             return CLOSING_PAUSE
         return segment.pause
 
-    def add(self, text: str, speaker: Speaker = NARRATOR) -> None:
+    def free_pause_after(self, segment: Segment) -> float:
+        """The pause after a segment if its length is ours to change, or else 0."""
+        if segment.has_marked_pause or segment is self.segments[-1]:
+            return 0.0
+        return segment.pause
+
+    def add(self, text: str, speaker: Speaker = NARRATOR, chapter: Chapter | None = None) -> None:
         """Adds a text. No segment spans two paragraphs, so editing one leaves the others' segments as they were."""
         for stretch, marked_seconds in around_pauses(text):
             for paragraph in wrapping.paragraphs(stretch):
-                self._add_paragraph(paragraph, speaker)
+                self._add_paragraph(paragraph, speaker, chapter)
             if marked_seconds is not None:
                 self._add_marked_pause(marked_seconds)
 
@@ -72,7 +80,18 @@ class Plan:
 
     def aim_at_total(self, request_frames: int) -> None:
         """Gives each segment a duration target, so that the whole lasts as long as `Request.frames` says."""
-        self._share_duration(request_frames - to_request_frames(self.opening_pause))
+        spoken_frames = request_frames - to_request_frames(self.opening_pause)
+        if len(self.segments) == 1:
+            self._share_duration(spoken_frames)
+            return
+        pace = self._pace_for(spoken_frames)
+        paces = stepped_paces(pace)
+        for index, segment in enumerate(self.segments):
+            target, *others = (frames_at_pace(segment, step) for step in paces)
+            share = frames_at_pace(segment, pace)
+            self.segments[index] = replace(
+                segment, target_frames=target, other_targets=tuple(others), share_frames=share
+            )
 
     def aim_at_cue(self, seconds: float) -> None:
         """Gives each segment a duration target, so that the speech fills a cue as far as `PACE_RANGE` allows."""
@@ -83,14 +102,16 @@ class Plan:
 
     def _share_duration(self, request_frames: float) -> None:
         """Shares what the pauses leave of the duration among the segments, in proportion to their texts."""
+        pace = self._pace_for(request_frames)
+        self.segments = [replace(segment, target_frames=frames_at_pace(segment, pace)) for segment in self.segments]
+
+    def _pace_for(self, request_frames: float) -> float:
+        """How many times its own length the speech must last to fill what the pauses leave of the duration."""
         pauses = [segment.pause for segment in self.segments]
         if not self.segments[-1].has_marked_pause:
             pauses.pop()
         speech_frames = request_frames - to_request_frames(sum(pauses))
-        pace = speech_frames / sum(segment.frames for segment in self.segments)
-        for index, segment in enumerate(self.segments):
-            target_frames = min(MAX_TOKENS, max(1, round(segment.frames * pace)))
-            self.segments[index] = replace(segment, target_frames=target_frames)
+        return speech_frames / sum(segment.frames for segment in self.segments)
 
     def _spoken(self, words: str) -> str:
         return spoken(words, self._pronunciations, self._as_dialogue)
@@ -98,13 +119,14 @@ class Plan:
     def _expected_frames(self, words: str) -> float:
         return self._model.expected_frames(self._spoken(words))
 
-    def _add_paragraph(self, paragraph: str, speaker: Speaker) -> None:
+    def _add_paragraph(self, paragraph: str, speaker: Speaker, chapter: Chapter | None) -> None:
         for words in split.split(paragraph, self._expected_frames, self._max_frames):
             text = self._spoken(words)
             frames = self._model.expected_frames(text)
             if has_words(text) and frames:
                 passage = Passage(speaker, words, text, frames)
-                self.segments.append(Segment((passage,), self._model.frame_rate, _pause_after_words(words)))
+                pause = _pause_after_words(words)
+                self.segments.append(Segment((passage,), self._model.frame_rate, pause, chapter=chapter))
         self._lengthen_pause(_pause_after_paragraph(paragraph))
 
     def _lengthen_pause(self, seconds: float) -> None:

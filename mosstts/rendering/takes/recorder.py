@@ -1,21 +1,26 @@
 """Gets a good take of every segment: holds the voices, retries bad takes, and stores what is finished."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice
+from typing import NamedTuple
 
 from ...core.errors import GenerationError
+from ...core.messages import Message
 from ...core.types import Audio, Heard, Request, Take, Voice
 from ...engine.base import Engine
 from ..options import Options
 from ..report import RenderStats
+from .archive import Archive, Wanted
 from .auditions import Auditions
 from .casting import Casting
 from .faults import Fault, find_fault
+from .identity import Identity, identify
 from .progress import RenderProgress
 from .resume import ResumeStore, read_capacity_bytes
+from .retakes import FIRST_TAKE, gone_warning, read_retakes
 from .segment_audio import SegmentAudio
 from .segments import Segment, Speaker
 from .slot import Slot
@@ -24,6 +29,17 @@ MAX_ATTEMPTS = 3
 # The engine gets this many batches of requests in one call, so that a waiting request can take a finished row's place.
 # More would idle less at the end of a call, but hold more finished takes in memory behind one that needs a retry.
 BATCHES_PER_CALL = 4
+AUDITION = Identity(id="", occurrence=0, released_occurrence=0)
+
+
+class KeptTake(NamedTuple):
+    """The take of a segment that goes into the result."""
+
+    result: SegmentAudio
+    id: str  # the segment's
+    number: int
+    asked_frames: int | None  # the duration that the model was asked for
+    stored: Mapping[int, str]  # the keys of all the segment's stored takes, by number
 
 
 class TakeRecorder:
@@ -33,28 +49,50 @@ class TakeRecorder:
         self._engine = engine
         self._options = options
         self._max_new_tokens = base.max_new_tokens
+        self._is_greedy = sampling.temperature == 0
         # Greedy decoding would only repeat a bad take.
-        self._max_attempts = 1 if sampling.temperature == 0 else MAX_ATTEMPTS
+        self._max_attempts = 1 if self._is_greedy else MAX_ATTEMPTS
         self._casting = Casting(engine, replace(base, sampling=sampling), voices)
         self._progress = RenderProgress(options.on_progress)
+        self._retakes = read_retakes(options.retakes)
         self._store: ResumeStore | None = None
+        self._archive: Archive | None = None
+        self._reuses_takes = True
         self.stats = RenderStats(self._progress)
         if options.listener is not None:
             self.stats.notes.append("The listener checked the words of every take.")
 
-    def record(self, segments: Sequence[Segment]) -> Generator[SegmentAudio, None, None]:
-        """Yields the best take of each segment, in order, as soon as it and those before it are done.
+    def review(self, segments: Sequence[Segment]) -> list[Wanted]:
+        """The take that is wanted of each segment. What is wrong with the choice or the voices is reported."""
+        wanted = [
+            Wanted(segment, identity, segment is segments[0], self._retakes.get(identity.id, FIRST_TAKE))
+            for segment, identity in identify(segments).items()
+        ]
+        ids = {each.identity.id for each in wanted}
+        gone = [segment_id for segment_id in self._retakes if segment_id not in ids]
+        if gone:
+            self.stats.warn(gone_warning(gone))
+        if self._is_greedy and any(each.number != FIRST_TAKE for each in wanted):
+            self.stats.warn(Message("{retakes} changes nothing while {temperature} is 0: every take is the same."))
+        self.stats.warn(*self._casting.warnings(segments))
+        return wanted
+
+    def record(self, segments: Sequence[Segment]) -> Generator[KeptTake, None, None]:
+        """Yields the chosen take of each segment, in order, as soon as it and those before it are done.
 
         This is the first use of the model, so the request must have passed every check by now.
         """
-        self.stats.warn(*self._casting.warnings(segments))
+        wanted = self.review(segments)
         self.stats.announce_warnings(self._options.on_progress)
         self._progress.expect(segments)
-        if len(segments) > 1:
-            self._store = self._open_store()
+        self._store = self._open_store()
+        if self._store is not None:
+            self._archive = Archive(self._store, self._casting)
+        # A lone segment has nothing to resume. Its take is stored only to be heard and chosen later.
+        self._reuses_takes = len(segments) > 1 or bool(self._retakes)
         auditioned = Auditions(segments, self._casting, self._progress).run(self._record_auditions)
 
-        upcoming = self._slots(segments, auditioned)
+        upcoming = self._slots(wanted, auditioned)
         queue: deque[Slot] = deque()  # the slots that were started and not yet yielded, in the text's order
         while self._top_up(queue, upcoming):
             yield from self._pop_finished(queue)
@@ -75,33 +113,38 @@ class TakeRecorder:
             f"{exact} {listener_fingerprint}",
             capacity_bytes,
             released_fingerprint=f"{released} {listener_fingerprint}" if released else None,
-            reuses_doubts=self._engine.repeats_its_takes,
+            # Whoever chooses takes wants all the others to stay as they were heard.
+            reuses_doubts=self._engine.repeats_its_takes or bool(self._retakes),
         )
 
     def _record_auditions(self, segments: list[Segment]) -> list[Slot]:
-        slots = [self._new_slot(segment, occurrence=0, is_first=False) for segment in segments]
+        slots = [self._new_slot(Wanted(segment, AUDITION, is_first=False, number=FIRST_TAKE)) for segment in segments]
         while _unfilled(slots):
             list(self._attempt(slots))
         return slots
 
-    def _slots(self, segments: Sequence[Segment], auditioned: Mapping[Segment, Slot]) -> Iterator[Slot]:
+    def _slots(self, wanted_takes: Sequence[Wanted], auditioned: Mapping[Segment, Slot]) -> Iterator[Slot]:
         """A slot for each segment. They are made on demand, so that memory does not grow with the text."""
-        occurrences: Counter[str] = Counter()
-        for index, segment in enumerate(segments):
-            if segment in auditioned:
-                yield auditioned[segment]
+        for wanted in wanted_takes:
+            audition = auditioned.get(wanted.segment)
+            if audition is None:
+                yield self._new_slot(wanted)
+            elif wanted.number == FIRST_TAKE:
+                yield replace(audition, wanted=wanted)
             else:
-                yield self._new_slot(segment, occurrences[segment.words], is_first=index == 0)
-            occurrences[segment.words] += 1
+                # The first take stays the voice of all the others, and the retake is made in that voice too.
+                self._progress.expect([wanted.segment])
+                yield replace(self._new_slot(wanted), audition=audition.request)
 
-    def _new_slot(self, segment: Segment, occurrence: int, is_first: bool) -> Slot:
+    def _new_slot(self, wanted: Wanted) -> Slot:
         """The segment's slot, already filled if an earlier run stored its take."""
-        slot = Slot(segment, self._casting.request(segment, occurrence, is_first), self._max_attempts)
-        if self._store is not None:
-            slot.result = self._store.get(slot.request)
-        if slot.result is not None:
-            self._count(segment, slot.result, was_resumed=True)
-        return slot
+        found = self._archive.find(wanted) if self._archive and self._reuses_takes else None
+        if found is None:
+            request = self._casting.request(wanted.segment, wanted.identity.occurrence, wanted.is_first, wanted.number)
+            return Slot(wanted, request, self._max_attempts)
+        request, result = found
+        self._count(wanted.segment, result, was_resumed=True)
+        return Slot(wanted, request, self._max_attempts, result=result)
 
     def _top_up(self, queue: deque[Slot], upcoming: Iterator[Slot]) -> bool:
         """Adds slots behind those that wait for a retry, enough for one call. Returns whether any work is left."""
@@ -109,13 +152,23 @@ class TakeRecorder:
         queue.extend(islice(upcoming, max(room, 0)))
         return bool(queue)
 
-    def _pop_finished(self, queue: deque[Slot]) -> Iterator[SegmentAudio]:
+    def _pop_finished(self, queue: deque[Slot]) -> Iterator[KeptTake]:
         while queue and queue[0].result is not None:
             result = queue[0].result
-            queue.popleft()
-            yield result
+            slot = queue.popleft()
+            wanted = slot.wanted
+            yield KeptTake(result, wanted.identity.id, wanted.number, slot.request.frames, self._stored_keys(slot))
             # What the caller did with the take is no part of the model's speed.
             self.stats.stopwatch.lap("speaking")
+
+    def _stored_keys(self, slot: Slot) -> dict[int, str]:
+        if self._store is None or self._archive is None:
+            return {}
+        keys = self._archive.keys(slot.wanted, slot.request)
+        audition_key = self._store.stored_key(slot.audition) if slot.audition else None
+        if audition_key is not None:
+            keys[FIRST_TAKE] = audition_key
+        return keys
 
     def _attempt(self, slots: Sequence[Slot]) -> Generator[None, None, None]:
         """Makes one attempt at each unfilled slot, in one call of the engine. Yields after each take that arrives."""

@@ -96,17 +96,25 @@ class ResumeStore:
         released_key = self._hash(request, self._released.fingerprint)
         return released_key if self._has(released_key) else key
 
-    def get(self, request: Request) -> SegmentAudio | None:
+    def get(self, request: Request, only_first_release: bool = False) -> SegmentAudio | None:
         """The stored take of the request, if there is an undamaged one."""
         key = self.key(request)
         try:
-            take = segment_file.decode(key, self._path(key).read_bytes())
+            data = self._path(key).read_bytes()
         except OSError:
             return None
+        take = segment_file.decode(key, data)
         if take is None or (take.fault and not self._reuses_doubts):
+            return None
+        if only_first_release and not segment_file.is_from_first_release(data):
             return None
         self._note_use(key, request)
         return take
+
+    def stored_key(self, request: Request) -> str | None:
+        """The request's key, if a file is stored under it."""
+        key = self.key(request)
+        return key if self._has(key) else None
 
     def put(self, request: Request, take: SegmentAudio) -> None:
         key = self._hash(request, self._fingerprint)

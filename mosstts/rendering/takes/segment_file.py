@@ -42,6 +42,11 @@ def decode(key: str, data: bytes) -> SegmentAudio | None:
         return None
 
 
+def is_from_first_release(data: bytes) -> bool:
+    """Whether version 0.1.0 wrote an undamaged file. It stored no messages."""
+    return "messages" not in safetensors_metadata(data)
+
+
 def _checksum(key: str, facts: str, levels: Tensor) -> str:
     header = f"{key} {list(levels.shape)} {facts}".encode()
     return hashlib.sha256(header + levels.numpy().tobytes()).hexdigest()

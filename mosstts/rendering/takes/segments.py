@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from ...core.types import from_request_frames
+from ...documents.chapter import Chapter
+from ...text import script
 
 # Who speaks: a character's name, or a speaker's number in a dialogue. Each speaker keeps one voice.
 Speaker = str | int
@@ -31,11 +33,20 @@ class Segment:
     pause: float = 0.0  # seconds of silence after it
     has_marked_pause: bool = False  # the user asked for that pause, as in [pause 2s]
     target_frames: int | None = None  # the duration to ask for, as `Request.frames`
+    other_targets: tuple[int, ...] = ()  # a stored take that was asked for one of these durations serves as well
+    share_frames: int | None = None  # its exact share of the whole text's duration, which the target only comes near
+    chapter: Chapter | None = None
 
     @property
     def speaker(self) -> Speaker:
         """Who speaks first."""
         return self.passages[0].speaker
+
+    @property
+    def speaker_label(self) -> str:
+        """Who speaks, as lists show it."""
+        speakers = dict.fromkeys(passage.speaker for passage in self.passages)
+        return ", ".join(map(_label, speakers))
 
     @property
     def words(self) -> str:
@@ -59,3 +70,9 @@ class Segment:
         if self.target_frames is None:
             return self.seconds
         return from_request_frames(self.target_frames)
+
+
+def _label(speaker: Speaker) -> str:
+    if isinstance(speaker, int):
+        return f"S{speaker}"
+    return speaker or script.NARRATOR

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ...core.types import Request, Take
+from .archive import Wanted
 from .faults import Fault
 from .segment_audio import SegmentAudio
 from .segments import Segment
@@ -12,13 +13,18 @@ from .segments import Segment
 class Slot:
     """The place for one segment's take. It is filled once a take is good, or the attempts have run out."""
 
-    segment: Segment
+    wanted: Wanted
     request: Request
     max_attempts: int
     attempts: int = 0
     result: SegmentAudio | None = None
+    audition: Request | None = None  # of the segment's first take, if that set the voice and this is a retake
     _steps: int = 0
     _best_bad_take: tuple[Take, Fault] | None = None
+
+    @property
+    def segment(self) -> Segment:
+        return self.wanted.segment
 
     def add_attempt(self, take: Take, fault: Fault | None) -> None:
         self.attempts += 1
