@@ -95,6 +95,8 @@ class GeneratingNode:
             "takes": rendering.takes,
             "tracks": [to_comfy(track) for track in rendering.tracks.values()],
         }
+        if rendering.is_plan:
+            available |= {"audio": backend.blocker(), "subtitles": backend.blocker(), "tracks": [backend.blocker()]}
         outputs = tuple(available[name] for name in self.RETURN_NAMES)
         return canvas.node_result(outputs, rendering.warnings, rendering.summary)
 
@@ -110,6 +112,7 @@ class SpeechNode(GeneratingNode):
         "listener",
         "pronunciations",
         *widgets.directing(),
+        *widgets.quote_voice(),
     )
     SAMPLING = Sampling(temperature=1.7, top_p=0.8, top_k=25, repetition_penalty=1.0)
 

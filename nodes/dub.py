@@ -35,7 +35,7 @@ class MossTTSDub(SpeechNode):
                 **widgets.language(),
                 **widgets.long_form(),
                 "background": widgets.socket("AUDIO", "It is turned down under the speech, and sets the length."),
-                **widgets.directing(),
+                **widgets.directing(with_speed=False),
             },
             "hidden": widgets.HIDDEN,
         }

@@ -42,6 +42,7 @@ class MossTTSGenerate(SpeechNode):
                 **widgets.voice(),
                 **widgets.long_form(),
                 **widgets.directing(),
+                **widgets.quote_voice(),
             },
             "hidden": widgets.HIDDEN,
         }

@@ -4,7 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..mosstts import Sampling
-from ..mosstts.core.types import LOUDNESS_RANGE, MAX_HANDLE_SECONDS, MAX_SEED, MAX_TOKENS, Request
+from ..mosstts.core.types import (
+    LOUDNESS_RANGE,
+    MAX_HANDLE_SECONDS,
+    MAX_SEED,
+    MAX_TOKENS,
+    NUMBER_STYLES,
+    SPEED_RANGE,
+    Request,
+)
 from ..mosstts.text import languages
 from ..utils.constants import AUTO, CAST, LISTENER, PIPE, SINGLE_TAKE, VOICE
 
@@ -85,12 +93,21 @@ def long_form() -> Inputs:
     return {"listener": listener("Hears each take, so that one with wrong words is made again."), **advanced(settings)}
 
 
-def directing() -> Inputs:
-    """The inputs that every speech node gained after its first ones. They go last, and a new one goes last here."""
-    inputs = {
-        "retakes": text("Chooses take N of a segment, with a line for each. The takes output lists the ids.", "ID = N"),
+def directing(with_speed: bool = True) -> Inputs:
+    """The inputs that every speech node gained after its first ones. Dub's subtitles set its speed."""
+    retakes = text("Chooses take N of a segment, with a line for each. The list of takes fills it in.", "ID = N")
+    speed = number(1.0, *SPEED_RANGE, 0.01, "The speed of the speech and its pauses. It keeps the pitch and the takes.")
+    numbers = choice(NUMBER_STYLES, "spell writes digits out as words. auto does so where the model's makers do.")
+    return {
+        **advanced({"retakes": retakes}),
+        "plan_only": switch(False, "Lists what would be read and what is left out. Nothing is downloaded or spoken."),
+        **advanced({"speed": speed} if with_speed else {}),
+        **advanced({"numbers": numbers}),
     }
-    return advanced(inputs)
+
+
+def quote_voice() -> Inputs:
+    return {"quote_voice": socket(VOICE, "A second voice, for the speech in quotation marks.")}
 
 
 def pipe() -> Inputs:

@@ -85,7 +85,8 @@ def test_a_retake_makes_one_segment_and_choosing_between_takes_makes_none(run, j
 
 
 def test_a_retake_is_heard_and_leaves_the_rest_as_it_was(tmp_path):
-    engine = Buzzer(catalog.TTS, seconds=lambda request: 1 + request.seed % 12 / 12.5)
+    lengths = {}  # each new seed gets another length
+    engine = Buzzer(catalog.TTS, seconds=lambda request: lengths.setdefault(request.seed, 1 + len(lengths) / 12.5))
 
     def pieces(**options):
         result = mosstts.render(engine, REQUEST, resume=tmp_path, **options)

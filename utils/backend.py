@@ -12,7 +12,7 @@ from . import canvas
 from .canvas import node_result
 from .constants import AUTO
 
-__all__ = ["NodeProgress", "chosen_device", "cuda_graphs_allowed", "node_result"]
+__all__ = ["NodeProgress", "blocker", "chosen_device", "cuda_graphs_allowed", "node_result"]
 
 STATUS_INTERVAL_SECONDS = 0.5
 
@@ -22,6 +22,13 @@ def chosen_device(name: str) -> str | torch.device:
     from comfy import model_management
 
     return model_management.get_torch_device() if name == AUTO else name
+
+
+def blocker() -> object:
+    """An output that keeps the nodes which wait for it from running, without an error."""
+    from comfy_execution.graph_utils import ExecutionBlocker
+
+    return ExecutionBlocker(None)
 
 
 def cuda_graphs_allowed() -> bool:

@@ -1,4 +1,4 @@
-"""Speeds speech up and keeps its pitch, with FFmpeg's atempo filter."""
+"""Changes the speed of speech and keeps its pitch, with FFmpeg's atempo filter."""
 
 import contextlib
 from fractions import Fraction

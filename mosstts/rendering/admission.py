@@ -9,9 +9,10 @@ from ..documents.subtitles import spoken_text
 from ..engine.adapting import AdmittedRequest, adapt_request
 from ..engine.catalog import Ability, ModelInfo
 from ..engine.validation import TEXT_INPUTS, require_usable_whole, validate_length, validate_voice
+from ..text.delivery import without_marks
 from ..text.dialogue import tidy_tags
 from ..text.split import UNSPACED
-from ..text.spoken import PAUSE, Pronunciations, require_bounded_pauses
+from ..text.spoken import Pronunciations, require_bounded_pauses
 from ..voices.continuation import close_last_word
 from ..voices.inspection import fits_transcript, inspect
 
@@ -31,7 +32,7 @@ def admit_for_segments(
     request, prefix_warnings = _mend_prefix(replace(request, text=text), model)
 
     # The checks see the text as the model will read it.
-    as_read = replace(request, text=pronunciations.apply(PAUSE.sub(" ", text)))
+    as_read = replace(request, text=pronunciations.apply(without_marks(text)))
     admitted, warnings = adapt_request(as_read, model, speaks_by_turns(request, model))
     voices, voice_warnings = _mend_voices(admitted, model)
     return replace(admitted, text=text, voices=voices), warnings + prefix_warnings + voice_warnings
@@ -47,6 +48,19 @@ def admit_whole(request: Request, model: ModelInfo) -> tuple[AdmittedRequest, li
         if voice is admitted.prefix or _is_continued(voice, admitted, model):
             warnings += close_last_word(voice, mend=False)[1]
     return admitted, warnings
+
+
+def admit_quote_voice(voice: Voice | None, request: Request, model: ModelInfo) -> tuple[Voice | None, list[str]]:
+    """The mended voice for quoted speech, or None where it cannot be used, and its warnings."""
+    if voice is None:
+        return None, []
+    if request.task == "dialogue":
+        return None, [Message("{quote_voice} was ignored: a dialogue's tags choose its voices.")]
+    if not model.can(Ability.CLONE):
+        return None, [Message("{quote_voice} was ignored: {model} cannot clone a voice.", model=model.label)]
+    voice = replace(voice, name="The voice for quotes")
+    validate_voice(voice)
+    return inspect(voice, model)
 
 
 def speaks_by_turns(request: Request, model: ModelInfo) -> bool:

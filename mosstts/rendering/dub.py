@@ -53,10 +53,14 @@ def render_dub(
     speakers = list(dict.fromkeys(cue.speaker for cue in cues))
     found = find_voices(filter(None, speakers), cast, library, engine.info)
     all_words = "\n".join(cue.text for cue in cues)
-    narration = Narration(engine, replace(request, text=all_words), render_options, found.voices)
+    narration = Narration(engine, replace(request, text=all_words), replace(render_options, speed=1.0), found.voices)
+    if render_options.speed != 1:
+        narration.stats.warn(Message("{speed} was ignored: the subtitles set the pace."))
     narration.stats.warn(*found.warnings)
     narration.stats.speakers_line = _speakers_line(speakers, found, narration.request)
     plans = [_plan_cue(narration, cue, found) for cue in cues]
+    if render_options.plan_only:
+        return narration.preview(plans, [cue.start for cue in cues])
 
     mixer = Mixer(engine.sample_rate, engine.channels, background, render_options.write)
     if render_options.write is None:

@@ -15,15 +15,16 @@ from ..core.types import DEFAULT_REQUEST, LOUDNESS_RANGE, Audio, Request, Voice,
 from ..engine.base import Engine
 from ..engine.validation import TEXT_INPUTS, require_first_frame
 from ..text.spoken import Pronunciations
-from .admission import admit_for_segments, speaks_by_turns
+from .admission import admit_for_segments, admit_quote_voice, speaks_by_turns
 from .options import Options, WriteAudio
 from .report import Rendering
 from .sentence_cues import sentence_cues
 from .take_list import ListedTake
+from .takes.archive import Wanted
 from .takes.duration import fit_to_share
 from .takes.planning import PACE_RANGE, Plan
 from .takes.recorder import KeptTake, TakeRecorder
-from .takes.segments import NARRATOR, Segment, Speaker
+from .takes.segments import NARRATOR, QUOTES, Segment, Speaker
 from .timeline import Timeline, require_memory
 
 DEFAULT_LUFS = -20.0
@@ -51,12 +52,16 @@ class Narration:
         base = replace(self.request, task="speech") if self._by_turns else self.request
         voices = _voices_by_speaker(self.request)
         voices.update(cast or {})
+        quote_voice, quote_warnings = admit_quote_voice(options.quote_voice, request, engine.info)
+        self._with_quotes = quote_voice is not None
+        if quote_voice is not None:
+            voices[QUOTES] = quote_voice
         self._recorder = TakeRecorder(engine, base, voices, options)
         self.stats = self._recorder.stats
-        self.stats.warn(*engine.warnings, *warnings)
+        self.stats.warn(*engine.warnings, *warnings, *quote_warnings)
 
     def new_plan(self) -> Plan:
-        return Plan(self.engine, self.request, self._pronunciations)
+        return Plan(self.engine, self.request, self._pronunciations, self._options.speed, self._with_quotes)
 
     def new_timeline(self, write: WriteAudio | None = None) -> Timeline:
         return Timeline(self.engine.sample_rate, self.engine.channels, write)
@@ -69,12 +74,16 @@ class Narration:
         else:
             plan.add(self.request.text)
         if self.request.target_frames and plan.segments:
+            if any(segment.speed != 1 for segment in plan.segments):
+                self.stats.warn(Message("{speed} and speed marks were ignored: the duration sets the pace."))
             self._check_pace(plan, from_request_frames(self.request.target_frames))
             plan.aim_at_total(self.request.target_frames)
         return plan
 
     def speak(self, plan: Plan, timeline: Timeline, on_segment: OnSegment | None = None, copies: int = 1) -> Rendering:
         """Renders one plan onto the timeline. `copies` is how many times the caller will hold its audio."""
+        if self._options.plan_only:
+            return self.preview([plan], [self._options.head_handle])
         if self._options.write is None:
             require_memory(plan.seconds, self.engine.sample_rate, self.engine.channels, copies)
         with self.record([plan]) as takes:
@@ -83,16 +92,23 @@ class Narration:
         timeline.add_silence(self._options.tail_handle)
         return self.result(timeline)
 
+    def preview(self, plans: Sequence[Plan], starts: Sequence[float]) -> Rendering:
+        """What `plan_only` gives for plans that start at those times of one render. The model is not touched."""
+        wanted = iter(self._recorder.review(self._segments_of(plans)))
+        listed = [take for plan, start in zip(plans, starts, strict=True) for take in _expected(plan, wanted, start)]
+        left_out = [piece for plan in plans for piece in plan.left_out]
+        return self.stats.plan(self.engine, listed, max(take.end for take in listed), left_out)
+
+    def preview_each(self, plans: Sequence[Plan]) -> Iterator[Rendering]:
+        """A preview of each plan, where each is an audio file of its own, as a book's chapters are."""
+        wanted = iter(self._recorder.review(self._segments_of(plans)))
+        for plan in plans:
+            yield self.stats.plan(self.engine, list(_expected(plan, wanted, 0.0)), plan.seconds, plan.left_out)
+
     @contextmanager
     def record(self, plans: Sequence[Plan]) -> Iterator[Iterator[KeptTake]]:
         """Gives the chosen take of each segment of the plans, in order. An error in the block stops the engine."""
-        segments: list[Segment] = []
-        for plan in plans:
-            segments += plan.segments
-        if not segments:
-            field = Field(TEXT_INPUTS[self.request.task])
-            raise InputError(Message("{field} has no words. Type the words to speak.", field=field))
-        with closing(self._recorder.record(segments)) as takes:
+        with closing(self._recorder.record(self._segments_of(plans))) as takes:
             yield takes
             # The recorder is still paused at its last take. This lets it, and the engine's call, run to the end.
             next(takes, None)
@@ -105,7 +121,7 @@ class Narration:
         for segment in plan.segments:
             take = next(takes)
             fit = fit_to_share(segment, take.asked_frames, plan.free_pause_after(segment))
-            audio = self.finish_take(segment, take, timeline.seconds, fit.speed)
+            audio = self.finish_take(segment, take, timeline.seconds, segment.speed * fit.speed)
             if audio.seconds:
                 if on_segment is not None:
                     on_segment(segment.speaker, timeline.seconds, audio)
@@ -138,6 +154,15 @@ class Narration:
     def result(self, timeline: Timeline) -> Rendering:
         return self.stats.rendering(self.engine, "auto", self.request.seed, timeline)
 
+    def _segments_of(self, plans: Sequence[Plan]) -> list[Segment]:
+        segments = [segment for plan in plans for segment in plan.segments]
+        if not segments:
+            field = Field(TEXT_INPUTS[self.request.task])
+            raise InputError(Message("{field} has no words. Type the words to speak.", field=field))
+        if self._with_quotes and not any(segment.speaker == QUOTES for segment in segments):
+            self.stats.warn(Message("{quote_voice} was not used: the text has no quoted speech."))
+        return segments
+
     def _target_lufs(self) -> float:
         """The `loudness` option, or else the level of the recording that is continued, or else the default."""
         if self._options.loudness is not None:
@@ -168,10 +193,23 @@ def _voices_by_speaker(request: Request) -> dict[Speaker, Voice]:
 
 def _add_with_cues(timeline: Timeline, plan: Plan, segment: Segment, audio: Audio) -> None:
     # Subtitles show a character's name, but not a dialogue's speaker number.
-    name = segment.speaker if isinstance(segment.speaker, str) else ""
+    name = segment.speaker if isinstance(segment.speaker, str) and segment.speaker != QUOTES else ""
     for cue in sentence_cues(segment, audio, timeline.seconds, plan.expected_seconds):
         timeline.cues.append(replace(cue, speaker=name))
     timeline.add(audio)
+
+
+def _expected(plan: Plan, wanted_takes: Iterator[Wanted], start: float) -> Iterator[ListedTake]:
+    """Lists the plan's segments, which are the next ones in `wanted_takes`, with the text that the model would read."""
+    start += plan.opening_pause
+    for segment in plan.segments:
+        wanted = next(wanted_takes)
+        end = start + segment.aimed_seconds / segment.speed
+        chapter = segment.chapter.number if segment.chapter else None
+        yield ListedTake(
+            wanted.identity.id, chapter, segment.speaker_label, start, end, segment.text, wanted.number, ""
+        )
+        start = end + plan.pause_after(segment)
 
 
 def _listed(segment: Segment, take: KeptTake, start: float, end: float) -> ListedTake:

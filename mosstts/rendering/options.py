@@ -6,7 +6,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..core.types import LOUDNESS_RANGE, MAX_HANDLE_SECONDS, Audio, Listener, OnProgress, ignore_progress
+from ..core.errors import InputError
+from ..core.messages import Message
+from ..core.types import (
+    LOUDNESS_RANGE,
+    MAX_HANDLE_SECONDS,
+    NUMBER_STYLES,
+    SPEED_RANGE,
+    Audio,
+    Listener,
+    OnProgress,
+    Voice,
+    ignore_progress,
+)
 from ..engine.validation import require_range
 from .takes.retakes import Retakes, read_retakes
 
@@ -28,10 +40,17 @@ class Options:
     write: WriteAudio | None = None  # receives the audio piece by piece, which is then not kept
     on_progress: OnProgress = ignore_progress
     retakes: Retakes = ""  # lines of `ID = N`, which choose take N of a segment
+    plan_only: bool = False  # list what would be read, and make no audio
+    speed: float = 1.0  # of the speech and of the pauses that the text does not mark
+    numbers: str = "auto"  # whether digits are spelt out for the model: auto, spell or keep
+    quote_voice: Voice | None = None  # speaks the quoted speech of a text or a book
 
     def __post_init__(self) -> None:
         require_range("head_handle", self.head_handle, 0, MAX_HANDLE_SECONDS)
         require_range("tail_handle", self.tail_handle, 0, MAX_HANDLE_SECONDS)
         if self.loudness is not None:
             require_range("loudness", self.loudness, *LOUDNESS_RANGE)
+        require_range("speed", self.speed, *SPEED_RANGE)
+        if self.numbers not in NUMBER_STYLES:
+            raise InputError(Message("{numbers}: {value!r} is not known. Use auto, spell or keep.", value=self.numbers))
         read_retakes(self.retakes)  # refuses a broken line

@@ -2,12 +2,13 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..core.cues import Cue, to_srt
 from ..core.types import WAITING_STAGES, Audio, OnProgress, Progress, Stage
 from ..engine.base import Engine
+from . import preview
 from .take_list import ListedTake, takes_json
 from .timeline import Timeline
 
@@ -24,6 +25,12 @@ class Rendering:
     warnings: tuple[str, ...]  # doubtful takes first. One that names an input is a `Message`
     tracks: dict[str, Audio] = field(default_factory=dict)  # of a script, by character
     segments: tuple[ListedTake, ...] = ()
+    is_plan: bool = False  # from `plan_only`: there is no audio, and the segments' times are estimates
+    left_out: tuple[str, ...] = ()  # of a plan: what would not be spoken, each as "kind: text"
+
+    def with_left_out(self, more: Iterable[str]) -> "Rendering":
+        """Adds what a reader dropped before the text was planned. Only a plan lists that."""
+        return replace(self, left_out=(*more, *self.left_out)) if self.is_plan else self
 
     def with_warnings(self, more: Iterable[str]) -> "Rendering":
         return replace(self, warnings=(*self.warnings, *more))
@@ -39,10 +46,17 @@ class Rendering:
         return takes_json(self.segments)
 
     @property
+    def plan(self) -> str:
+        """A line for each segment of a plan, and for each thing that is left out. A real render has none."""
+        if not self.is_plan:
+            return ""
+        return "\n".join([*preview.segment_lines(self.segments), *preview.left_out_lines(self.left_out)])
+
+    @property
     def report(self) -> str:
-        """The warnings, then the summary."""
+        """The warnings, then the summary, and then the lines of a plan."""
         warning_lines = [f"Warning: {warning}" for warning in self.warnings]
-        return "\n".join([*warning_lines, self.summary])
+        return "\n".join(filter(None, [*warning_lines, self.summary, self.plan]))
 
 
 class Stopwatch:
@@ -122,6 +136,17 @@ class RenderStats:
         segments = tuple(self.segments)
         self.segments.clear()
         return Rendering(timeline.audio(), tuple(timeline.cues), summary, self.warnings, segments=segments)
+
+    def plan(
+        self, engine: Engine, segments: Sequence[ListedTake], seconds: float, left_out: Iterable[str] = ()
+    ) -> Rendering:
+        """The result of `plan_only`, for a render that should last `seconds`."""
+        lines = [preview.summary_line(segments, seconds), self.speakers_line, f"Model: {engine.description}"]
+        summary = "\n".join(filter(None, lines))
+        no_audio = Timeline(engine.sample_rate, engine.channels).audio()
+        return Rendering(
+            no_audio, (), summary, self.warnings, segments=tuple(segments), is_plan=True, left_out=tuple(left_out)
+        )
 
     def _is_known(self, warning: str) -> bool:
         """Takes stored by version 0.1.0 repeat the request's warnings, without the advice that now ends them."""

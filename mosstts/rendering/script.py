@@ -58,6 +58,8 @@ def render_script(
     tracks = {name: _new_track(narration, name, is_streamed, write_track) for name in names}
     mix = narration.new_timeline(render_options.write)
     result = narration.speak(plan, mix, partial(_add_to_track, tracks), copies=1 + len(tracks))
+    if result.is_plan:
+        return result
     for track in tracks.values():
         track.pad_to(mix.seconds)
     return replace(result, tracks={name: track.audio() for name, track in tracks.items()})

@@ -3,19 +3,22 @@
 from collections.abc import Iterable
 
 from ..audio.signal import pad
+from ..audio.stretch import faster
 from ..core.cues import Cue
 from ..core.errors import GenerationError
 from ..core.messages import Field, Message
-from ..core.types import Request, Take
+from ..core.types import Request, Take, from_request_frames
 from ..engine.base import Engine
 from . import sound
 from .admission import admit_whole
 from .options import Options
 from .report import Rendering, RenderStats
+from .take_list import ListedTake
 from .takes.faults import FaultKind, find_fault
+from .takes.retakes import FIRST_TAKE
 from .timeline import Timeline
 
-SEGMENT_ONLY_OPTIONS = ("loudness", "pronunciations", "listener", "retakes")
+SEGMENT_ONLY_OPTIONS = ("loudness", "pronunciations", "listener", "retakes", "numbers", "quote_voice")
 
 
 def render_unsegmented(engine: Engine, request: Request, options: Options, warnings: Iterable[str]) -> Rendering:
@@ -23,6 +26,8 @@ def render_unsegmented(engine: Engine, request: Request, options: Options, warni
     admitted, request_warnings = admit_whole(request, engine.info)
     stats = RenderStats(options.on_progress)
     stats.warn(*engine.warnings, *request_warnings, *warnings, *_ignored_options(options))
+    if options.plan_only:
+        return _preview(engine, admitted, options, stats)
     stats.announce_warnings(options.on_progress)
 
     if options.single_take:
@@ -43,6 +48,8 @@ def render_unsegmented(engine: Engine, request: Request, options: Options, warni
         audio, shortfall_warnings = sound.assemble(takes, exact_seconds, options.loop)
         stats.warn(*shortfall_warnings)
     stats.generated_seconds = audio.seconds
+    if options.speed != 1:
+        audio = faster(audio, options.speed)
 
     timeline = Timeline(audio.rate, len(audio.samples), options.write)
     timeline.add(pad(audio, options.head_handle, options.tail_handle))
@@ -50,8 +57,18 @@ def render_unsegmented(engine: Engine, request: Request, options: Options, warni
     return stats.rendering(engine, mode, request.seed, timeline)
 
 
+def _preview(engine: Engine, request: Request, options: Options, stats: RenderStats) -> Rendering:
+    """The plan of the one take. It has no id, because it cannot be retaken."""
+    seconds = engine.info.expected_frames(request.text) / engine.info.frame_rate
+    if request.target_frames:
+        seconds = from_request_frames(request.target_frames)
+    end = options.head_handle + seconds / options.speed
+    take = ListedTake("", None, "", options.head_handle, end, request.text, FIRST_TAKE, "")
+    return stats.plan(engine, [take], end)
+
+
 def _ignored_options(options: Options) -> list[str]:
-    given = [name for name in SEGMENT_ONLY_OPTIONS if getattr(options, name)]
+    given = [name for name in SEGMENT_ONLY_OPTIONS if getattr(options, name) != getattr(Options, name)]
     return [Message("{option} was ignored: it is for speech in auto mode.", option=Field(name)) for name in given]
 
 

@@ -9,7 +9,7 @@ from ...core.cues import Cue
 from ...core.errors import InputError
 from ...core.types import Audio, Request
 from ...documents.chapter import Chapter
-from .flags import VOICE_HELP, add_reading, add_speaking
+from .flags import VOICE_HELP, add_quote_voice, add_reading, add_speaking, add_speed
 from .status import StatusLine, show
 
 # Receives a chapter's index and a piece of its audio.
@@ -29,16 +29,20 @@ def add_flags(parser: ArgumentParser) -> None:
         "--format", choices=("mp3", "flac", "wav", "opus", "m4a"), default="mp3", help="in a folder (mp3)"
     )
     parser.add_argument("--voice", help=VOICE_HELP)
+    add_quote_voice(parser)
+    add_speed(parser)
     add_speaking(parser)
 
 
 def run(flags: Namespace, status: StatusLine) -> None:
-    from ...documents.files import read_chapters
-    from ...rendering.book import render_book
+    from ...documents.blocks import list_left_out
+    from ...documents.files import read_document
+    from ...rendering.book import render_book, whole_plan
     from ...rendering.take_list import ListedTake, takes_json
     from . import opening, output
 
-    chapters = read_chapters(flags.file, flags.chapters, flags.encoding)
+    document = read_document(flags.file, flags.chapters, flags.encoding)
+    chapters = list(document.chapters)
     if flags.list:
         show("\n".join(map(str, chapters)))
         return
@@ -50,6 +54,10 @@ def run(flags: Namespace, status: StatusLine) -> None:
     engine = opening.open_engine(flags, status)
     request = opening.with_settings(Request("", voices=voices), flags, engine)
 
+    if flags.plan:
+        plans = [result for _, result in render_book(engine, request, chapters, output.discard, **options)]
+        output.show_plan(flags, status, whole_plan(plans).with_left_out(list_left_out(document.outside_chapters)))
+        return
     segments: list[ListedTake] = []
 
     def read(write: WriteChapter) -> Iterator[int]:

@@ -12,6 +12,7 @@ OTHER_NAMES = {
     "n_vq_for_inference": "--codebooks",
     "prefix_audio": "--prefix",
     "reference_audio": "--voice",
+    "plan_only": "--plan",
     "text": "the text",
     "dialogue_text": "the text",
     "ambient_sound": "the text",

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 from pathlib import Path
 
-from ...core.types import KV_CACHES, PRECISIONS, SERVER_KINDS, Request
+from ...core.types import KV_CACHES, NUMBER_STYLES, PRECISIONS, SERVER_KINDS, Request
 from ...engine import catalog
 from ...listening.sizes import SIZES
 
@@ -39,8 +39,18 @@ def add_loading(parser: ArgumentParser) -> None:
     group.add_argument("--cuda-graphs", default="auto", help="auto, off")
 
 
+def add_quote_voice(parser: ArgumentParser) -> None:
+    parser.add_argument("--quote-voice", metavar="VOICE", help=f"for quoted speech: {VOICE_HELP}")
+
+
+def add_speed(parser: ArgumentParser) -> None:
+    parser.add_argument("--speed", type=float, default=1.0, help="of the speech and its pauses, from 0.5 to 2 (1)")
+
+
 def add_directing(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("directing")
+    group.add_argument("--plan", action="store_true", help="only list what would be read, and what is left out")
+    group.add_argument("--numbers", default="auto", help=f"whether digits are spelt out: {', '.join(NUMBER_STYLES)}")
     group.add_argument("--takes", type=Path, metavar="FILE", help="also write each segment with its id, as JSON")
     group.add_argument("--retake", action="append", default=[], metavar="ID=N", help="use take N of a segment")
     group.add_argument("--retakes", type=Path, metavar="FILE", help="lines of `ID = N`")

@@ -105,7 +105,12 @@ def render_options(flags: Namespace, status: StatusLine) -> dict[str, Any]:
         "resume": None if flags.no_resume else default_folder("resume"),
         "on_progress": status,
         "retakes": _retakes(flags),
+        "plan_only": flags.plan,
+        "numbers": flags.numbers,
+        "speed": getattr(flags, "speed", 1.0),
     }
+    if getattr(flags, "quote_voice", None):
+        options["quote_voice"] = open_voice(flags.quote_voice)
     checked = Options(**options)
     Pronunciations(checked.pronunciations)  # refuses a broken line
     return {**options, "listener": open_listener(flags, status)}

@@ -11,7 +11,7 @@ from ...core.errors import InputError
 from ...core.storage import replacing, require_unprotected, writing
 from ...rendering.options import WriteAudio
 from ...rendering.report import Rendering
-from .status import StatusLine
+from .status import StatusLine, show
 
 MAX_TITLE_CHARS = 60  # in a file's name
 TEXT_OUTPUT_FLAGS = ("subtitles", "takes")
@@ -43,6 +43,9 @@ def check_text_destination(path: Path) -> None:
 
 def deliver(flags: Namespace, status: StatusLine, render: Callable[[WriteAudio], Rendering]) -> None:
     """Runs `render` with a function that writes to the output file, then writes the subtitles and prints the report."""
+    if flags.plan:
+        show_plan(flags, status, render(discard))
+        return
     with AudioWriter(flags.output) as writer:
         result = render(writer.write)
     if flags.subtitles:
@@ -52,6 +55,19 @@ def deliver(flags: Namespace, status: StatusLine, render: Callable[[WriteAudio],
     status.warn(*result.warnings)
     status.say(result.summary)
     status.say(f"Wrote {flags.output}")
+
+
+def show_plan(flags: Namespace, status: StatusLine, plan: Rendering) -> None:
+    """Prints the result of --plan. Of the files, only --takes is written."""
+    show(plan.plan)
+    if flags.takes:
+        write_text(flags.takes, plan.takes)
+    status.warn(*plan.warnings)
+    status.say(plan.summary)
+
+
+def discard(*_: object) -> None:
+    """Stands in for a function that writes audio, of which a plan has none."""
 
 
 def write_text(path: Path, text: str) -> None:

@@ -12,7 +12,7 @@ from ...core.errors import InputError
 from ...core.types import MAX_SPEAKERS, Request, Task
 from ...engine import catalog
 from ...text.dialogue import speakers, tidy_tags
-from .flags import VOICE_HELP, add_output, add_reading, add_speaking
+from .flags import VOICE_HELP, add_output, add_quote_voice, add_reading, add_speaking, add_speed
 from .status import StatusLine
 
 
@@ -37,6 +37,8 @@ def add_flags(parser: ArgumentParser) -> None:
     group.add_argument("--negative-prompt", default="")
     group.add_argument("--loop", action="store_true", help="make a sound repeat without a click")
     group.add_argument("--single-take", action="store_true", help="one generation, as the official code makes it")
+    add_quote_voice(parser)
+    add_speed(parser)
     add_speaking(parser)
 
 

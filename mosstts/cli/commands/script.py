@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from ...core.types import Audio, Request
-from .flags import add_cast, add_output, add_reading, add_speaking
+from .flags import add_cast, add_output, add_reading, add_speaking, add_speed
 from .status import StatusLine
 
 
@@ -16,6 +16,7 @@ def add_flags(parser: ArgumentParser) -> None:
     add_output(parser, "script.wav")
     add_cast(parser)
     parser.add_argument("--tracks", type=Path, metavar="FOLDER", help="also write an aligned file for each character")
+    add_speed(parser)
     add_speaking(parser)
 
 
@@ -30,7 +31,7 @@ def run(flags: Namespace, status: StatusLine) -> None:
     text = read_as_typed(flags.file, flags.encoding)
     cast = opening.open_cast(flags)
     library = VoiceLibrary.default()
-    if flags.tracks:
+    if flags.tracks and not flags.plan:
         output.make_folder(flags.tracks)
     options = opening.render_options(flags, status)
     engine = opening.open_engine(flags, status)

@@ -7,13 +7,13 @@ differently and so change the keys of stored takes.
 import re
 from dataclasses import replace
 
-from ...core.types import Request, to_request_frames
+from ...core.types import SPEED_RANGE, Request, to_request_frames
 from ...documents.chapter import Chapter
 from ...engine.base import Engine
-from ...text import dialogue, split, wrapping
+from ...text import delivery, dialogue, split
 from ...text.spoken import Pronunciations, around_pauses, has_words, spoken
 from .duration import frames_at_pace, stepped_paces
-from .segments import NARRATOR, Passage, Segment, Speaker
+from .segments import NARRATOR, QUOTES, Passage, Segment, Speaker
 
 # Seconds of silence after a segment, by where the text was cut.
 WORD_PAUSE = 0.06
@@ -27,15 +27,28 @@ CLOSING_PAUSE = 0.1
 PACE_RANGE = (0.5, 1.5)  # the durations that the makers allow, as multiples of the text's own
 MIN_SEGMENT_FRAMES = 10  # a low max_new_tokens cuts a text no finer than this
 STEP_HEADROOM = 1.6  # a segment fits into max_new_tokens even if its take runs this much longer than expected
+CLOSING_QUOTES = "\"'”’“»«」』"
+SCENE_BREAK_MARKS = "*#-_~=·• \t\r\n"
 BLANK_LINE_AT_END = re.compile(r"\n\s*\n\s*$")
 
 
 class Plan:
     """The segments of a text, in order."""
 
-    def __init__(self, engine: Engine, request: Request, pronunciations: Pronunciations) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        request: Request,
+        pronunciations: Pronunciations,
+        speed: float = 1.0,
+        with_quotes: bool = False,
+    ) -> None:
+        """`with_quotes` gives the narrator's quoted speech to the speaker `QUOTES`."""
         self.segments: list[Segment] = []
         self.opening_pause = 0.0  # seconds of silence before the first segment
+        self.left_out: list[str] = []  # the pieces of the text that have no words
+        self._speed = speed
+        self._with_quotes = with_quotes
         self._model = engine.info
         self._pronunciations = pronunciations
         self._as_dialogue = request.task == "dialogue" and request.normalize
@@ -45,7 +58,9 @@ class Plan:
     @property
     def seconds(self) -> float:
         """How long the text should take, with its pauses."""
-        return self.opening_pause + sum(segment.seconds + segment.pause for segment in self.segments)
+        return self.opening_pause + sum(
+            segment.seconds / segment.speed + _paced_pause(segment) for segment in self.segments
+        )
 
     def expected_seconds(self, words: str) -> float:
         """How long some of the user's words should take."""
@@ -54,8 +69,8 @@ class Plan:
     def pause_after(self, segment: Segment) -> float:
         """The seconds of silence to put after a segment. The last gets little, unless the user asked for more."""
         if segment is self.segments[-1] and not segment.has_marked_pause:
-            return CLOSING_PAUSE
-        return segment.pause
+            return CLOSING_PAUSE / segment.speed
+        return _paced_pause(segment)
 
     def free_pause_after(self, segment: Segment) -> float:
         """The pause after a segment if its length is ours to change, or else 0."""
@@ -65,11 +80,10 @@ class Plan:
 
     def add(self, text: str, speaker: Speaker = NARRATOR, chapter: Chapter | None = None) -> None:
         """Adds a text. No segment spans two paragraphs, so editing one leaves the others' segments as they were."""
-        for stretch, marked_seconds in around_pauses(text):
-            for paragraph in wrapping.paragraphs(stretch):
-                self._add_paragraph(paragraph, speaker, chapter)
-            if marked_seconds is not None:
-                self._add_marked_pause(marked_seconds)
+        for paragraph in delivery.paragraphs(text, self._with_quotes and speaker == NARRATOR):
+            for run in paragraph.runs:
+                self._add_run(run, QUOTES if run.is_quote else speaker, chapter)
+            self._lengthen_pause(_pause_after_paragraph(paragraph.text))
 
     def add_dialogue(self, script: str, merge_turns: bool) -> None:
         """Adds a script with [S1] tags. With `merge_turns`, neighbouring turns share a take, so that they flow."""
@@ -80,6 +94,7 @@ class Plan:
 
     def aim_at_total(self, request_frames: int) -> None:
         """Gives each segment a duration target, so that the whole lasts as long as `Request.frames` says."""
+        self.segments = [replace(segment, speed=1.0) for segment in self.segments]
         spoken_frames = request_frames - to_request_frames(self.opening_pause)
         if len(self.segments) == 1:
             self._share_duration(spoken_frames)
@@ -119,15 +134,24 @@ class Plan:
     def _expected_frames(self, words: str) -> float:
         return self._model.expected_frames(self._spoken(words))
 
-    def _add_paragraph(self, paragraph: str, speaker: Speaker, chapter: Chapter | None) -> None:
-        for words in split.split(paragraph, self._expected_frames, self._max_frames):
+    def _add_run(self, run: delivery.Run, speaker: Speaker, chapter: Chapter | None) -> None:
+        slowest, fastest = SPEED_RANGE
+        speed = max(slowest, min(self._speed * run.speed, fastest))
+        for stretch, marked_seconds in around_pauses(run.text):
+            self._add_stretch(stretch, speaker, chapter, speed)
+            if marked_seconds is not None:
+                self._add_marked_pause(marked_seconds)
+
+    def _add_stretch(self, stretch: str, speaker: Speaker, chapter: Chapter | None, speed: float) -> None:
+        for words in split.split(stretch, self._expected_frames, self._max_frames):
             text = self._spoken(words)
             frames = self._model.expected_frames(text)
             if has_words(text) and frames:
                 passage = Passage(speaker, words, text, frames)
                 pause = _pause_after_words(words)
-                self.segments.append(Segment((passage,), self._model.frame_rate, pause, chapter=chapter))
-        self._lengthen_pause(_pause_after_paragraph(paragraph))
+                self.segments.append(Segment((passage,), self._model.frame_rate, pause, chapter=chapter, speed=speed))
+            elif words.strip(SCENE_BREAK_MARKS):
+                self.left_out.append(f"no words: {words}")
 
     def _lengthen_pause(self, seconds: float) -> None:
         """Makes the last pause at least this long, unless the user chose its length."""
@@ -156,16 +180,21 @@ class Plan:
         self.segments = merged
 
     def _can_merge(self, first: Segment, second: Segment) -> bool:
-        if first.has_marked_pause or first.pause >= SCENE_PAUSE:
+        if first.has_marked_pause or first.pause >= SCENE_PAUSE or first.speed != second.speed:
             return False
         return first.frames + second.frames <= self._max_frames
+
+
+def _paced_pause(segment: Segment) -> float:
+    """The pause after a segment follows its speed, unless the user chose its length."""
+    return segment.pause if segment.has_marked_pause else segment.pause / segment.speed
 
 
 def _pause_after_words(words: str) -> float:
     if split.ends_sentence(words):
         return SENTENCE_PAUSE
     # The pattern of a clause's end needs a word after the mark.
-    if split.CLAUSE_END.match(words.rstrip()[-1:] + " x"):
+    if split.CLAUSE_END.match(words.rstrip().rstrip(CLOSING_QUOTES)[-1:] + " x"):
         return CLAUSE_PAUSE
     return WORD_PAUSE
 

@@ -9,6 +9,7 @@ from ...text import script
 # Who speaks: a character's name, or a speaker's number in a dialogue. Each speaker keeps one voice.
 Speaker = str | int
 NARRATOR = ""  # the speaker of a text that names none
+QUOTES = "“”"  # the speaker of the narrator's quoted speech. No character can have this name
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Segment:
     other_targets: tuple[int, ...] = ()  # a stored take that was asked for one of these durations serves as well
     share_frames: int | None = None  # its exact share of the whole text's duration, which the target only comes near
     chapter: Chapter | None = None
+    speed: float = 1.0  # at which its take is played. The model is never told, so a take serves every speed
 
     @property
     def speaker(self) -> Speaker:
@@ -53,6 +55,11 @@ class Segment:
         """The user's words, on one line."""
         joined = " ".join(passage.words for passage in self.passages)
         return " ".join(joined.split())
+
+    @property
+    def text(self) -> str:
+        """What the model reads, without a dialogue's tags."""
+        return " ".join(passage.text for passage in self.passages)
 
     @property
     def frames(self) -> float:
@@ -75,4 +82,6 @@ class Segment:
 def _label(speaker: Speaker) -> str:
     if isinstance(speaker, int):
         return f"S{speaker}"
+    if speaker == QUOTES:
+        return "Quotes"
     return speaker or script.NARRATOR
