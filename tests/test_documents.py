@@ -11,9 +11,11 @@ from hypothesis import strategies as st
 from support.documents import write_epub
 
 from mosstts import InputError, read_text
-from mosstts.documents import epub, markup
+from mosstts.documents import archive
 from mosstts.documents.decoding import ENCODINGS, decode
+from mosstts.documents.elements import parse_html
 from mosstts.documents.files import read_chapters
+from mosstts.documents.markup import read_paragraphs
 
 PAGES = {
     "nav": "<h1>Guide</h1><p>Unread</p>",
@@ -159,9 +161,9 @@ def test_the_package_file_names_chapters_and_leaves_pages_out(tmp_path):
         "answers.html": "<p>Unread</p>",
         "guide.html": "<p>Unread</p>",
     }
-    with zipfile.ZipFile(tmp_path / "book.epub", "w") as archive:
+    with zipfile.ZipFile(tmp_path / "book.epub", "w") as book:
         for name, text in files.items():
-            archive.writestr(name, text)
+            book.writestr(name, text)
     (chapter,) = read_chapters(tmp_path / "book.epub")
     assert (chapter.title, chapter.text) == ("Fog", "The ferry left.")
 
@@ -176,9 +178,9 @@ def test_an_epub_that_is_locked_or_too_large_is_refused(tmp_path, monkeypatch):
     locked = write_epub(tmp_path / "a.epub", PAGES, encryption='<e><CipherReference URI="OPS/text/two.xhtml"/></e>')
     with pytest.raises(InputError, match="DRM"):
         read_text(locked)
-    monkeypatch.setattr(epub, "MAX_TEXT_BYTES", 2_000_000)
+    monkeypatch.setattr(archive, "MAX_TEXT_BYTES", 2_000_000)
     with pytest.raises(InputError, match="unpacks to over 2 MB"):
-        read_text(write_epub(tmp_path / "b.epub", {"one": "a " * 600_000}, ["one", "one"]))
+        read_text(write_epub(tmp_path / "b.epub", {"one": "a " * 600_000, "two": "a " * 600_000}))
 
 
 @given(st.data())
@@ -199,7 +201,7 @@ def test_a_damaged_epub_is_read_or_refused(tmp_path_factory, data):
     )
 )
 def test_tag_soup_gives_tidy_paragraphs(pieces):
-    found = markup.paragraphs("".join(pieces))
+    found = [each for each in read_paragraphs(parse_html("".join(pieces), "a.html")) if each.text]
     assert all(line == " ".join(line.split()) != "" for paragraph in found for line in paragraph.text.split("\n"))
     if "<b" not in pieces:
         assert " ".join(paragraph.text for paragraph in found).count("word") == pieces.count("word ")

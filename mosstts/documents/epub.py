@@ -1,185 +1,162 @@
-"""Reads an EPUB's chapters in the order of its spine, which is the format's list of the files to read.
+"""Reads an EPUB's pages in the order of its spine, and cuts them into chapters by its table of contents.
 
 The reader is our own because the usual library, EbookLib, is under the AGPL.
 """
 
-import posixpath
-import re
-import zipfile
-import zlib
-from collections.abc import Iterator
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
-from urllib.parse import unquote
-from xml.etree import ElementTree
 
 from ..core.errors import InputError
-from . import markup
-from .chapter import CHAPTER_HEADING
-from .decoding import decode
-from .document import MAX_TEXT_BYTES, Document, Section
-from .markup import Paragraph
+from ..text.headings import Rank
+from .archive import Archive, open_archive
+from .blocks import Kind, one_line
+from .document import Document, Section
+from .elements import Element, parse_html
+from .markup import read_paragraphs
+from .matter import leave_out_apparatus
+from .outline import (
+    Entry,
+    Outline,
+    count_typed_chapters,
+    rank_of,
+    sections_by_headings,
+    with_lone_headings_joined,
+)
+from .package import Package, Page
+from .paragraphs import Paragraph, address, leave_out, positions
+from .styles import Sheet
 
-DECLARED_ENCODING = re.compile(rb"\s*<\?xml[^>]*encoding=[\"']([\w-]+)")
-CONTENTS_TITLE = re.compile(r"(?:table of )?contents|inhalt\w*|table des matières|índice|目\s*[录次錄]", re.IGNORECASE)
-MAX_CONTENTS_ENTRY_CHARACTERS = 80  # on average
-MAX_LINKED_SHARE = 0.6  # a page with more of its text in links is a table of contents
 HEADING_SEARCH_PARAGRAPHS = 3
 MAX_UNTITLED_CHARACTERS = 40  # a chapter without a heading is named by its first words
+MAX_NAMED_PAGES = 5
 
 
 def read_epub(path: Path) -> Document:
-    """The book's chapters, without its tables of contents and its notes."""
-    try:
-        with zipfile.ZipFile(path) as zip_file:
-            return Document.of(Book(Archive(zip_file, path.name)).sections(), path.stem)
-    except OSError as error:
-        raise InputError.unreadable(path, error) from None
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
-        raise InputError(f"{path.name} is not a whole EPUB ({error}). Download or export it again.") from None
-
-
-class Archive:
-    """The files in an EPUB. Their paths match in any case, since books made on Windows often disagree about it."""
-
-    def __init__(self, zip_file: zipfile.ZipFile, name: str) -> None:
-        self.name = name
-        self._zip_file = zip_file
-        self._entries = {entry.filename.lower(): entry for entry in zip_file.infolist()}
-        self._unpacked_bytes = 0
-
-    def __contains__(self, path: str) -> bool:
-        return path.lower() in self._entries
-
-    def xml(self, path: str) -> ElementTree.Element:
-        try:
-            return ElementTree.fromstring(self.text(path).lstrip())
-        except ElementTree.ParseError as error:
-            raise InputError(f"{self.name}: {path} is broken ({error}). Export the book again.") from None
-
-    def text(self, path: str) -> str:
-        data = self._unpack(path)
-        declared = DECLARED_ENCODING.match(data)
-        encoding = declared[1].decode() if declared else "auto"
-        return decode(data, f"{self.name}: {path}", encoding)
-
-    def _unpack(self, path: str) -> bytes:
-        if path not in self:
-            raise InputError(f"{self.name} lacks {path or 'its package file'}. Download or export it again.")
-        entry = self._entries[path.lower()]
-        self._unpacked_bytes += entry.file_size
-        if self._unpacked_bytes > MAX_TEXT_BYTES:
-            raise InputError(f"{self.name} unpacks to over {MAX_TEXT_BYTES // 10**6} MB of text. Split the book.")
-        with self._zip_file.open(entry) as file:
-            # Only the stated size is read, so that an archive which understates it cannot pass the limit.
-            return file.read(entry.file_size)
+    with open_archive(path) as archive:
+        package = Package(archive)
+        book = Book(archive, package)
+        return Document.of(
+            with_lone_headings_joined(book.sections()),
+            package.metadata("title").strip() or path.stem,
+            package.author(),
+            package.metadata("language"),
+            package.cover(),
+            book.warnings,
+        )
 
 
 class Book:
-    """An EPUB as its package file describes it."""
+    """The paragraphs of all pages as one list, since a chapter may span pages and a page may hold many chapters."""
 
-    def __init__(self, archive: Archive) -> None:
+    def __init__(self, archive: Archive, package: Package) -> None:
+        self.warnings: list[str] = []
         self._archive = archive
-        root_file = archive.xml("META-INF/container.xml").find(".//{*}rootfile")
-        self._package_path = "" if root_file is None else root_file.get("full-path", "")
-        self._package = archive.xml(self._package_path)
-        self._items = {item.get("id"): item for item in self._package.iterfind(".//{*}item")}
+        self._package = package
+        self._sheets: dict[str, Sheet] = {}
+        self._paragraphs: list[Paragraph] = []
+        self._page_starts: list[int] = []
+        self._read_pages(list(package.pages()))
 
     def sections(self) -> list[Section]:
-        listed_titles = self._listed_titles()
-        sections: list[Section] = []
-        for path in self._paths_to_read():
-            paragraphs = markup.paragraphs(self._archive.text(path))
-            if not paragraphs or _is_table_of_contents(paragraphs):
-                continue
-            parts = _split_at_chapter_headings(paragraphs)
-            listed_title = listed_titles.get(path) if len(parts) == 1 else None
-            for part in parts:
-                title = listed_title or _title_from_text(part)
-                sections.append(Section(title, [paragraph.block for paragraph in part]))
-        return sections
+        places = positions(self._paragraphs)
+        entries = self._entries(places)
+        declared = {places[target]: kind for target, kind in self._package.landmarks() if target in places}
+        leave_out_apparatus(self._paragraphs, [*(Entry("", at, 0) for at in self._page_starts), *entries], declared)
 
-    def _paths_to_read(self) -> Iterator[str]:
-        """The spine's HTML files, without tables of contents and what lies outside the reading order."""
-        name = self._archive.name
-        contents_paths = self._contents_paths()
-        encrypted_paths = self._encrypted_paths()
-        for entry in self._package.iterfind(".//{*}itemref"):
-            item = self._items.get(entry.get("idref"))
-            if item is None:
-                raise InputError(f"{name} lists a chapter {entry.get('idref')!r} that it lacks. Export it again.")
-            path = self._path_of(item)
-            if path in encrypted_paths:
-                raise InputError(f"{name} is protected by DRM, so its text cannot be read. Use a copy without.")
-            is_html = "html" in item.get("media-type", "html")
-            if is_html and entry.get("linear") != "no" and path not in contents_paths:
-                yield path
+        outline = Outline(self._paragraphs, self._page_starts)
+        titles = outline.chapter_titles(entries)
+        listed = _count_spoken(outline.sections(titles)[0 not in titles :])
+        titles = self._with_unlisted_pages(titles, is_listed=listed > 1)
+        sections = outline.sections(titles)
+        if listed > 1:
+            return sections
+        by_headings = sections_by_headings(self._paragraphs)
+        has_better_headings = _count_spoken(sections) < 2 or count_typed_chapters(self._paragraphs) > 1
+        return by_headings if has_better_headings and _count_spoken(by_headings) > 1 else sections
 
-    def _contents_paths(self) -> set[str]:
-        """The files that the package marks as tables of contents, in the way of EPUB 3 or of EPUB 2."""
-        paths = set()
-        for item in self._items.values():
-            if "nav" in item.get("properties", "").split():
-                paths.add(self._path_of(item))
-        for reference in self._package.iterfind(".//{*}reference[@type='toc']"):
-            is_whole_file = "#" not in reference.get("href", "")
-            if is_whole_file:
-                paths.add(self._path_of(reference))
-        return paths
+    def _read_pages(self, pages: list[Page]) -> None:
+        has_linear_pages = any(page.is_linear for page in pages)
+        has_begun = False
+        pictured_pages = []
+        for page in pages:
+            paragraphs = self._read_page(page)
+            if page.path == self._package.navigation_path:
+                leave_out(paragraphs, Kind.CONTENTS)
+            elif has_linear_pages and not page.is_linear:
+                leave_out(paragraphs, Kind.BACK_MATTER if has_begun else Kind.FRONT_MATTER)
+            elif has_begun and paragraphs[0].kind is Kind.PICTURE and paragraphs[0].text == page.path:
+                pictured_pages.append(one_line(page.path))
+            has_begun = has_begun or any(paragraph.is_spoken for paragraph in paragraphs)
+            self._page_starts.append(len(self._paragraphs))
+            self._paragraphs += paragraphs
+        if pictured_pages:
+            names = ", ".join(pictured_pages[:MAX_NAMED_PAGES]) + ", …" * (len(pictured_pages) > MAX_NAMED_PAGES)
+            self.warnings.append(f"{self._archive.name} has pages that are only pictures, which are not read: {names}")
 
-    def _listed_titles(self) -> dict[str, str]:
-        """Each file's first title in the EPUB 2 table of contents, if the book has one."""
-        titles: dict[str, str] = {}
-        for path in map(self._path_of, self._items.values()):
-            if not path.endswith(".ncx") or path not in self._archive:
-                continue
-            for point in self._archive.xml(path).iterfind(".//{*}navPoint[{*}content]"):
-                link = point.findall("{*}content")[0].get("src", "")
-                title = point.findtext("{*}navLabel/{*}text", "")
-                titles.setdefault(_resolve(path, link), " ".join(title.split()))
+    def _read_page(self, page: Page) -> list[Paragraph]:
+        """A page that is only a picture gives one paragraph that names it."""
+        if page.is_markup:
+            root = parse_html(self._package.text(page.path), self._archive.name)
+            paragraphs = read_paragraphs(root, page.path, self._sheets_of(root, page.path))
+            if any(paragraph.text for paragraph in paragraphs) or not (root.find("img") or root.find("svg")):
+                return paragraphs
+        else:
+            paragraphs = [Paragraph(anchors=[page.path])]
+        anchors = [anchor for paragraph in paragraphs for anchor in paragraph.anchors]
+        return [Paragraph(Kind.PICTURE, anchors=anchors, text=page.path)]
+
+    def _sheets_of(self, root: Element, page: str) -> list[Sheet]:
+        links = [element for element in root.walk() if element.tag == "link"]
+        paths = [address(page, link.get("href")) for link in links if link.get("rel").lower() == "stylesheet"]
+        for path in paths:
+            if path not in self._sheets and self._package.can_read(path):
+                self._sheets[path] = Sheet(self._archive.markup(path).decode("utf-8-sig", "replace"))
+        return [self._sheets[path] for path in paths if path in self._sheets]
+
+    def _entries(self, places: dict[str, int]) -> list[Entry]:
+        """A line whose anchor is missing leads to the top of its page, and one without a link to the next line's."""
+        try:
+            links = self._package.contents()
+        except InputError as error:
+            self.warnings.append(f"The table of contents is not used. {error}")
+            return []
+        entries: list[Entry] = []
+        for link in reversed(links):
+            start = places.get(link.address, places.get(link.address.partition("#")[0]))
+            if not link.address and entries and entries[-1].depth > link.depth:
+                start = entries[-1].start
+            if start is not None:
+                entries.append(Entry(link.title, start, link.depth))
+        return entries[::-1]
+
+    def _with_unlisted_pages(self, titles: dict[int, str], is_listed: bool) -> dict[int, str]:
+        """A page that the contents omit continues its chapter, unless it follows none or is headed as a new one."""
+        titles = dict(titles)
+        page_starts = set(self._page_starts)
+        in_chapter = False
+        for start, end in pairwise(sorted({*titles, *page_starts, len(self._paragraphs)})):
+            stretch = self._paragraphs[start:end]
+            spoken = [paragraph for paragraph in stretch if paragraph.is_spoken]
+            if start in titles:
+                in_chapter = is_listed and (bool(spoken) or not any(map(_is_matter, stretch)))
+            elif spoken and (not in_chapter or rank_of(spoken[0].text) in (Rank.CHAPTER, Rank.NAMED)):
+                titles[start] = ""
+            if start in titles and stretch[0].kind is Kind.LICENCE:
+                titles[start] = self._package.metadata("title")  # Gutenberg lists its header as a chapter
+            if spoken and titles.get(start) == "":
+                titles[start] = _title_from_text(spoken)
         return titles
 
-    def _encrypted_paths(self) -> set[str]:
-        if "META-INF/encryption.xml" not in self._archive:
-            return set()
-        references = self._archive.xml("META-INF/encryption.xml").iterfind(".//{*}CipherReference")
-        return {unquote(reference.get("URI", "")) for reference in references}
 
-    def _path_of(self, element: ElementTree.Element) -> str:
-        return _resolve(self._package_path, element.get("href", ""))
+def _is_matter(paragraph: Paragraph) -> bool:
+    return paragraph.kind in (Kind.FRONT_MATTER, Kind.BACK_MATTER, Kind.CONTENTS, Kind.LICENCE)
 
 
-def _resolve(source_path: str, link: str) -> str:
-    """The path in the archive that a link in the file `source_path` leads to."""
-    target = unquote(link.partition("#")[0])
-    return posixpath.normpath(posixpath.join(posixpath.dirname(source_path), target))
+def _count_spoken(sections: Sequence[Section]) -> int:
+    return sum(any(block.is_spoken and block.text for block in section.blocks) for section in sections)
 
 
-def _split_at_chapter_headings(paragraphs: list[Paragraph]) -> list[list[Paragraph]]:
-    """Split a file that holds several chapters. One with a single chapter heading stays whole."""
-    starts = []
-    for index, paragraph in enumerate(paragraphs):
-        if paragraph.heading_level and CHAPTER_HEADING.match(paragraph.text):
-            starts.append(index)
-    if len(starts) < 2:
-        return [paragraphs]
-    bounds = sorted({0, *starts, len(paragraphs)})
-    return [paragraphs[start:end] for start, end in pairwise(bounds)]
-
-
-def _title_from_text(paragraphs: list[Paragraph]) -> str:
-    for paragraph in paragraphs[:HEADING_SEARCH_PARAGRAPHS]:
-        if paragraph.heading_level:
-            return paragraph.text
-    first_words = paragraphs[0].text[:MAX_UNTITLED_CHARACTERS]
-    return " ".join(first_words.split())
-
-
-def _is_table_of_contents(paragraphs: list[Paragraph]) -> bool:
-    """Recognise one that the package does not mark: short entries under a title like "Contents", or mostly links."""
-    characters = sum(len(paragraph.text) for paragraph in paragraphs)
-    has_short_entries = characters < MAX_CONTENTS_ENTRY_CHARACTERS * len(paragraphs)
-    if has_short_entries and CONTENTS_TITLE.fullmatch(paragraphs[0].text):
-        return True
-    linked_characters = sum(paragraph.linked_characters for paragraph in paragraphs)
-    return len(paragraphs) > 2 and linked_characters > MAX_LINKED_SHARE * characters
+def _title_from_text(paragraphs: Sequence[Paragraph]) -> str:
+    headings = [paragraph.text for paragraph in paragraphs[:HEADING_SEARCH_PARAGRAPHS] if paragraph.level]
+    return headings[0] if headings else paragraphs[0].text[:MAX_UNTITLED_CHARACTERS]

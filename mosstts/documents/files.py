@@ -11,12 +11,15 @@ from .epub import read_epub
 from .markdown import read_markdown
 from .pdf import read_pdf
 from .plain import read_plain
+from .webpage import read_html
+from .word import read_word
 
 SUBTITLE_SUFFIXES = (".srt", ".vtt", ".ass", ".ssa")
 MARKDOWN_SUFFIXES = (".md", ".markdown")
-SUFFIXES = (".txt", *MARKDOWN_SUFFIXES, ".epub", ".pdf", *SUBTITLE_SUFFIXES)
+HTML_SUFFIXES = (".html", ".htm", ".xhtml")
+SUFFIXES = (".txt", *MARKDOWN_SUFFIXES, ".epub", ".docx", ".pdf", *HTML_SUFFIXES, *SUBTITLE_SUFFIXES)
 # A file with any other suffix is tried as plain text.
-REFUSED_SUFFIXES = (".doc", ".docx", ".odt", ".rtf", ".mobi", ".azw3")
+REFUSED_SUFFIXES = (".doc", ".odt", ".rtf", ".mobi", ".azw3")
 
 
 def read_text(path: str | Path, chapters: str = "", encoding: str = "auto") -> str:
@@ -34,12 +37,17 @@ def read_document(path: str | Path, chapters: str = "", encoding: str = "auto") 
     path = Path(path)
     document = _read_whole(path, encoding)
     if not document.chapters:
-        raise InputError(f"{path.name} has no text. Choose another file.")
+        reason = f" to speak. {document.left_out_summary()}" if document.left_out else "."
+        raise InputError(f"{path.name} has no text{reason} Choose another file.")
     return document.with_chapters(chapters)
 
 
 def read_as_typed(path: Path, encoding: str = "auto") -> str:
     """The file's whole text, with any markup that it has."""
+    return decode(_read_bytes(path), path.name, encoding)
+
+
+def _read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_TEXT_BYTES + 1)
@@ -47,7 +55,7 @@ def read_as_typed(path: Path, encoding: str = "auto") -> str:
         raise InputError.unreadable(path, error) from None
     if len(data) > MAX_TEXT_BYTES:
         raise InputError(f"{path.name} is larger than {MAX_TEXT_BYTES // 10**6} MB. Split it.")
-    return decode(data, path.name, encoding)
+    return data
 
 
 def _read_whole(path: Path, encoding: str) -> Document:
@@ -58,9 +66,13 @@ def _read_whole(path: Path, encoding: str) -> Document:
         return read_epub(path)
     if suffix == ".pdf":
         return read_pdf(path)
+    if suffix == ".docx":
+        return read_word(path)
+    if suffix in HTML_SUFFIXES:
+        return read_html(_read_bytes(path), path.name, path.stem, encoding)
     text = read_as_typed(path, encoding)
     if suffix in SUBTITLE_SUFFIXES:
         return Document.of([Section("", [Block(Kind.AS_TYPED, text)])], path.stem)
     if suffix in MARKDOWN_SUFFIXES:
-        return read_markdown(text, path.stem)
+        return read_markdown(text, path.name, path.stem)
     return read_plain(text, path.stem)

@@ -1,152 +1,285 @@
-"""Turns HTML into paragraphs to read aloud, without scripts, code, navigation, footnotes and their marks."""
+"""Turns a tree of HTML elements into paragraphs, of which each knows what it is and where its links lead."""
 
 import re
-from collections import Counter
-from html.parser import HTMLParser
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from .blocks import Block, Kind
+from . import roles
+from .blocks import Block, Kind, one_line
+from .elements import BLOCK_TAGS, HEADING_LEVELS, UNSEEN_TAGS, Element
+from .formulas import SUPERSCRIPTS, formula_text
+from .notes import MARK
+from .numbering import numeral, whole_number
+from .paragraphs import LINE_BREAK, Mark, Paragraph, address
+from .styles import MAX_SHEETS, Effect, Sheet, effects_on
 
-HEADING_LEVELS = {f"h{level}": level for level in range(1, 7)}
-BLOCK_TAGS = {
-    *HEADING_LEVELS,
-    *("article", "blockquote", "body", "dd", "div", "dt", "figcaption"),
-    *("hr", "li", "p", "pre", "section", "table", "tr"),
-}
-UNREAD_TAGS = {"head", "title", "script", "style", "nav", "rt", "rp", "svg"}
-VOID_TAGS = {"br", "hr", "img", "meta", "link", "input", "wbr", "col", "source"}  # these have no end tag
-ROLE_ATTRIBUTES = ("epub:type", "role", "class")
-UNREAD_ROLE = re.compile(r"(?:doc-)?(?:noteref|(?:foot|end|rear)notes?|toc|landmarks|fnanchor)", re.IGNORECASE)
-PAGE_NUMBER_ROLE = re.compile(r"(?:doc-)?(?:pagebreak|pagenum)", re.IGNORECASE)
-LINE_BREAK = "\0"  # stands for <br> until the source's own line ends have become spaces
-SEPARATORS = {"br": LINE_BREAK, "td": " ", "th": " "}
-SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
-NOTE_MARK = re.compile(r"[\[(]?(?:\d{1,3}|[*†‡]+)[\])]?")
-BASE_OF_POWER = re.compile(r"(?:\b\w{1,2}|\d)$")  # a unit or a number, as in m² or 10³
+INITIAL = re.compile(r"[\"'“‘«„]?[^\W\d_]['’]?")  # the letter that a picture of an initial shows
+MAX_PICTURED_CHARACTERS = 2  # a picture within a line may stand for a rare character
+MAX_ROW_CHARACTERS = 600  # a table with longer rows only lays out a page
+NOTE_BOX_TAGS = ("li", "dd", "aside", "div")
+MAX_NOTE_BOX_CHILDREN = 12
+MARGIN_NUMBER = re.compile(r"\W?(?:[Pp]\w{0,3}\.? ?)?\d{1,5}\W?")  # of a page, a line or a paragraph
+SUBTITLE_LEVEL = 6
+EMPTY_LINE = re.compile(r"\n[^\S\n]*\n")
 
 
-class Paragraph(NamedTuple):
-    text: str
-    heading_level: int  # 0 for a paragraph that is not a heading
-    linked_characters: int
+@dataclass(frozen=True)
+class Context:
+    """What the elements around a text make of it."""
 
-    @property
-    def block(self) -> Block:
-        return Block(Kind.HEADING if self.heading_level else Kind.PARAGRAPH, self.text, self.heading_level)
-
-
-class Element(NamedTuple):
-    tag: str
-    is_link: bool
-    is_unread: bool
+    kind: Kind = Kind.PARAGRAPH
+    level: int = 0
+    is_linked: bool = False
+    is_raised: bool = False
+    is_preformatted: bool = False
+    is_in_row: bool = False  # a table's row is one paragraph, whatever its cells hold
 
 
-def paragraphs(html: str) -> list[Paragraph]:
-    """The paragraphs that have text. Tags need not be balanced."""
-    reader = ParagraphReader()
-    reader.feed(html)
-    reader.close()
-    reader.end_paragraph()
-    return reader.paragraphs
+def read_paragraphs(root: Element, page: str = "page", sheets: Sequence[Sheet] = ()) -> list[Paragraph]:
+    """`page` is the file's path, from which its links start. The first paragraph has that address."""
+    own_sheet = Sheet("".join(element.text() for element in root.walk() if element.tag == "style"))
+    sheets = [*sheets[:MAX_SHEETS], own_sheet]
+    paragraphs = PageReader(page, sheets, reads_drawings=False).read(root)
+    if root.find("svg") and not any(paragraph.is_spoken for paragraph in paragraphs):
+        # The text in a drawing is only its labels, unless the drawing is the whole page.
+        return PageReader(page, sheets, reads_drawings=True).read(root)
+    return paragraphs
 
 
-class OpenElements:
-    """The elements around the parser's position. It keeps counts, since a page may leave thousands of them open."""
+class PageReader:
+    def __init__(self, page: str, sheets: Sequence[Sheet], reads_drawings: bool) -> None:
+        self._page = page
+        self._sheets = sheets
+        self._reads_drawings = reads_drawings
+        self._paragraphs: list[Paragraph] = []
+        self._current = Paragraph()
+        self._has_text = False
+        # These three wait for the next text, which may be in a later paragraph.
+        self._anchors = [address(page, "")]
+        self._item_number = ""
+        self._initial = ""
 
-    def __init__(self) -> None:
-        self.tags: Counter[str] = Counter()
-        self.links = 0
-        self.unread = 0
-        self._stack: list[Element] = []
+    def read(self, root: Element) -> list[Paragraph]:
+        self._read_element(root, Context())
+        self._end_paragraph()
+        self._paragraphs.append(Paragraph(anchors=self._anchors))
+        return self._paragraphs
 
-    def open(self, element: Element) -> None:
-        self._stack.append(element)
-        self._count(element, 1)
-
-    def close(self, tag: str) -> None:
-        """Close the innermost element with that tag, and any that were left open inside it."""
-        while self.tags[tag]:
-            element = self._stack.pop()
-            self._count(element, -1)
-            if element.tag == tag:
-                return
-
-    def heading_level(self) -> int:
-        levels = [level for tag, level in HEADING_LEVELS.items() if self.tags[tag]]
-        return max(levels, default=0)
-
-    def _count(self, element: Element, change: int) -> None:
-        self.tags[element.tag] += change
-        if element.is_link:
-            self.links += change
-        if element.is_unread:
-            self.unread += change
-
-
-class ParagraphReader(HTMLParser):
-    """Collects the text between block tags."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.paragraphs: list[Paragraph] = []
-        self._elements = OpenElements()
-        self._text = ""
-        self._linked_characters = 0
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag in BLOCK_TAGS:
-            self.end_paragraph()
-        self._text += SEPARATORS.get(tag, "")
-        if tag in VOID_TAGS:
+    def _read_element(self, element: Element, context: Context) -> None:
+        if element.tag in UNSEEN_TAGS:
             return
-        attributes = dict(attrs)
-        is_link = tag == "a" and bool(attributes.get("href"))
-        self._elements.open(Element(tag, is_link, self._is_unread(tag, attributes)))
+        effects = effects_on(element, self._sheets)
+        kind = self._left_out_kind(element, context, effects)
+        if kind:
+            self._leave_out(element, kind)
+        elif element.tag in BLOCK_TAGS:
+            self._read_block(element, context, effects)
+        else:
+            self._add_anchors(element)
+            self._read_inline(element, context, effects)
 
-    def handle_endtag(self, tag: str) -> None:
-        if tag in BLOCK_TAGS:
-            self.end_paragraph()
-        self._elements.close(tag)
+    def _read_children(self, element: Element, context: Context) -> None:
+        for child in element.children:
+            if isinstance(child, Element):
+                self._read_element(child, context)
+            elif context.is_preformatted:
+                self._add_lines(child, context)
+            else:
+                self._add_text(child.replace(LINE_BREAK, " "), context)
 
-    def handle_data(self, data: str) -> None:
-        if self._elements.unread or self._is_note_mark(data):
+    def _left_out_kind(self, element: Element, context: Context, effects: set[Effect]) -> Kind | None:
+        if element.tag == "code" and context.is_preformatted:
+            return Kind.CODE  # a <pre> without <code> is often verse
+        if element.tag == "svg" and not self._reads_drawings:
+            return Kind.PICTURE
+        if Effect.IN_MARGIN in effects and MARGIN_NUMBER.fullmatch(element.text()) and not context.level:
+            return Kind.PAGE_NUMBER
+        # A page that is hidden as a whole waits for a script to show it.
+        is_hidden = Effect.HIDDEN in effects and element.tag not in ("html", "body")
+        return roles.left_out_kind(element) or (Kind.HIDDEN if is_hidden else None)
+
+    def _leave_out(self, element: Element, kind: Kind) -> None:
+        is_paragraph = element.tag in BLOCK_TAGS and kind not in (Kind.HIDDEN, Kind.PAGE_NUMBER)
+        if is_paragraph:
+            self._end_paragraph()
+        for inner in element.walk():
+            self._add_anchors(inner)
+        text = one_line(element.text())
+        if is_paragraph:
+            self._paragraphs.append(Paragraph(kind, anchors=self._take_anchors(), text=text))
+        elif kind is Kind.NOTE_MARK and self._has_text:
+            self._add_mark(element, text, is_raised=True, is_certain=True)
+        elif text:
+            self._current.asides.append(Block(kind, text))
+
+    def _read_block(self, element: Element, context: Context, effects: set[Effect]) -> None:
+        self._separate(context)
+        if roles.is_scene_break(element) and not context.is_in_row:
+            self._paragraphs.append(Paragraph(Kind.SCENE_BREAK))
+        self._add_anchors(element)
+        first = len(self._paragraphs)
+        if element.tag == "ol" and Effect.UNNUMBERED not in effects:
+            self._read_numbered_list(element, context)
+        else:
+            self._read_children(element, _context_inside(element, context))
+        if element.tag in HEADING_LEVELS and not self._has_text and len(self._paragraphs) == first:
+            self._read_pictured_heading(element, context)
+        self._separate(context)
+        if element.tag in NOTE_BOX_TAGS and element.get("id") and len(element.elements()) <= MAX_NOTE_BOX_CHILDREN:
+            for paragraph in self._paragraphs[first + 1 :]:
+                paragraph.continues_element = True
+
+    def _read_numbered_list(self, element: Element, context: Context) -> None:
+        step = -1 if "reversed" in element.attributes else 1
+        number = whole_number(element.get("start"), 1 if step > 0 else len(element.elements()))
+        for child in element.children:
+            if isinstance(child, str):
+                self._add_text(child.replace(LINE_BREAK, " "), context)
+                continue
+            if child.tag == "li" and Effect.UNNUMBERED not in effects_on(child, self._sheets):
+                number = whole_number(child.get("value"), number)
+                self._item_number = f"{numeral(number, element.get('type'))}. "
+                number += step
+            self._read_element(child, context)
+            if self._item_number and child.get("value"):
+                self._add_text("", context, is_forced=True)  # as in a line of Markdown that is only "1984."
+                self._separate(context)
+            self._item_number = ""
+
+    def _read_pictured_heading(self, heading: Element, context: Context) -> None:
+        picture = heading.find("img")
+        if picture and picture.get("alt").strip():
+            self._current.asides = [aside for aside in self._current.asides if aside.kind is not Kind.PICTURE]
+            self._initial = ""
+            self._add_text(one_line(picture.get("alt")), _context_inside(heading, context))
+
+    def _read_inline(self, element: Element, context: Context, effects: set[Effect]) -> None:
+        tag = element.tag
+        is_link = tag == "a" and bool(element.get("href"))
+        is_raised = context.is_raised or tag == "sup" or Effect.RAISED in effects
+        if tag == "br":
+            self._current.pieces.append(LINE_BREAK)
+        elif tag == "img":
+            self._read_picture(one_line(element.get("alt")), context)
+        elif tag == "math":
+            self._add_text(one_line(formula_text(element)), context)
+        elif (is_link or is_raised) and MARK.fullmatch(element.text()):
+            self._read_mark(element, replace(context, is_raised=is_raised, is_linked=is_link))
+        else:
+            if tag in ("td", "th") and element.text():
+                self._start_cell()
+            elif tag == "text" or (tag == "tspan" and element.get("y") + element.get("dy")):
+                self._current.pieces.append(" ")  # a new line of a drawing
+            if is_link or is_raised:
+                context = replace(context, is_raised=is_raised, is_linked=context.is_linked or is_link)
+            self._read_children(element, context)
+            if is_link:
+                self._current.links.append(address(self._page, element.get("href")))
+
+    def _read_picture(self, description: str, context: Context) -> None:
+        if self._has_text and description.isalnum() and len(description) <= MAX_PICTURED_CHARACTERS:
+            self._add_text(description, context)
+        elif INITIAL.fullmatch(description) and not description.islower():
+            self._initial = description
+        elif description:
+            self._current.asides.append(Block(Kind.PICTURE, description))
+
+    def _read_mark(self, element: Element, context: Context) -> None:
+        inner = list(element.walk())
+        for descendant in inner[1:]:
+            self._add_anchors(descendant)
+        is_raised = any(each.tag == "sup" or Effect.RAISED in effects_on(each, self._sheets) for each in inner)
+        is_certain = any(roles.left_out_kind(each) is Kind.NOTE_MARK for each in inner)
+        # The spaces inside the element's ends still part the words around it.
+        raw = "".join(child for each in inner for child in each.children if isinstance(child, str))
+        self._current.pieces.append(" " * raw[:1].isspace())
+        self._add_text("", context, is_forced=True)
+        self._add_mark(element, element.text(), context.is_raised or is_raised, is_certain)
+        self._current.pieces.append(" " * raw[-1:].isspace())
+
+    def _add_mark(self, element: Element, text: str, is_raised: bool, is_certain: bool) -> None:
+        paragraph = self._current
+        targets = [address(self._page, link.get("href")) for link in element.walk() if link.get("href")]
+        paragraph.anchors += self._take_anchors()
+        paragraph.links += targets
+        paragraph.linked_characters += len(text) if targets else 0
+        paragraph.marks.append(Mark(len(paragraph.pieces), targets, is_raised, is_certain))
+        paragraph.pieces.append(text)
+
+    def _start_cell(self) -> None:
+        """Parts a cell from the one before by a comma, unless that ends in punctuation."""
+        pieces = self._current.pieces
+        while pieces and not pieces[-1].strip():
+            pieces.pop()
+        if pieces:
+            pieces[-1] = pieces[-1].rstrip()
+            pieces.append(", " if pieces[-1][-1].isalnum() else " ")
+
+    def _add_lines(self, text: str, context: Context) -> None:
+        first, *others = EMPTY_LINE.split(text)
+        self._add_text(first, context)
+        for stanza in others:
+            self._end_paragraph()
+            self._add_text(stanza, context)
+
+    def _add_text(self, text: str, context: Context, is_forced: bool = False) -> None:
+        """`is_forced` starts the paragraph although the text is empty."""
+        paragraph = self._current
+        if text.strip() or is_forced:
+            if not self._has_text:
+                paragraph.kind, paragraph.level = context.kind, context.level
+                paragraph.pieces.append(self._item_number)
+                self._item_number = ""
+                self._has_text = True
+            if self._initial and not text.lstrip().startswith(self._initial):  # some books repeat it in the text
+                text = self._initial + (text if self._initial in "AIO" else text.lstrip())
+            self._initial = ""
+            paragraph.anchors += self._take_anchors()
+            paragraph.linked_characters += len(text.strip()) if context.is_linked else 0
+        paragraph.pieces.append(text.translate(SUPERSCRIPTS) if context.is_raised else text)
+
+    def _add_anchors(self, element: Element) -> None:
+        for name in (element.get("id"), element.get("name") if element.tag == "a" else ""):
+            if name:
+                self._anchors.append(address(self._page, f"#{name}"))
+
+    def _take_anchors(self) -> list[str]:
+        anchors, self._anchors = self._anchors, []
+        return anchors
+
+    def _separate(self, context: Context) -> None:
+        if context.is_in_row:
+            self._current.pieces.append(" ")
+        else:
+            self._end_paragraph()
+
+    def _end_paragraph(self) -> None:
+        if self._has_text or self._current.asides:
+            self._current.join_pieces()
+            self._paragraphs.append(self._current)
+        elif not self._current.pieces and not self._current.links:
             return
-        if self._elements.tags["sup"]:
-            data = data.translate(SUPERSCRIPTS)
-        if self._elements.links:
-            self._linked_characters += len(data.strip())
-        self._text += data
+        self._current = Paragraph()
+        self._has_text = False
 
-    def end_paragraph(self) -> None:
-        lines = [" ".join(line.split()) for line in self._text.split(LINE_BREAK)]
-        heading_level = self._elements.heading_level()
-        separator = " " if heading_level else "\n"
-        text = separator.join(filter(None, lines))
-        if text:
-            self.paragraphs.append(Paragraph(text, heading_level, self._linked_characters))
-        self._text = ""
-        self._linked_characters = 0
 
-    def _is_unread(self, tag: str, attributes: dict[str, str | None]) -> bool:
-        if tag in UNREAD_TAGS or "hidden" in attributes:
-            return True
-        if tag == "code" and self._elements.tags["pre"]:
-            return True  # a <pre> without <code> is often verse
-        roles = []
-        for name in ROLE_ATTRIBUTES:
-            roles += (attributes.get(name) or "").split()
-        # On a block, "pagebreak" is the class of ordinary text that starts a new page.
-        if tag in ("span", "a") and any(map(PAGE_NUMBER_ROLE.fullmatch, roles)):
-            return True
-        return any(map(UNREAD_ROLE.fullmatch, roles))
+def _context_inside(element: Element, context: Context) -> Context:
+    if context.is_in_row:
+        return context
+    if element.tag in HEADING_LEVELS:
+        return replace(context, kind=Kind.HEADING, level=HEADING_LEVELS[element.tag])
+    if element.tag == "hgroup":
+        return replace(context, kind=Kind.HEADING, level=SUBTITLE_LEVEL)
+    if element.tag == "li":
+        return replace(context, kind=Kind.LIST_ITEM, level=0)
+    if element.tag == "pre":
+        return replace(context, is_preformatted=True)
+    if element.tag == "tr" and _is_row_of_data(element):
+        return replace(context, kind=Kind.TABLE_ROW, level=0, is_in_row=True)
+    return context
 
-    def _is_note_mark(self, data: str) -> bool:
-        """Whether this is a raised or linked number or symbol that refers to a footnote."""
-        mark = data.strip()
-        if not NOTE_MARK.fullmatch(mark) or not self._text.strip():
-            return False
-        if mark[0].isdigit() and self._text[-1].isspace():
-            return False  # a number that stands alone is part of the sentence
-        if self._elements.links:
-            return True
-        return self._elements.tags["sup"] > 0 and not BASE_OF_POWER.search(self._text[-3:])
+
+def _is_row_of_data(row: Element) -> bool:
+    if len(row.elements()) < 2 or any(inner.tag == "table" or inner.tag in HEADING_LEVELS for inner in row.walk()):
+        return False
+    return len(row.text()) <= MAX_ROW_CHARACTERS
