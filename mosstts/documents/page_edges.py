@@ -29,18 +29,21 @@ class EdgeLine(NamedTuple):
     text: str
 
 
-def find_recurring(lines: Iterable[EdgeLine]) -> dict[EdgeLine, Kind]:
-    """Judges each place as a whole, so that the running head of a short chapter goes although it stands only once."""
+def find_recurring(lines: Iterable[EdgeLine], is_margin: bool) -> dict[EdgeLine, Kind]:
+    """The lines that recur or count the pages, in each place where most lines do.
+
+    `is_margin` says that such a place never holds the text, so that a short chapter's running head goes too.
+    """
     places: dict[Hashable, list[EdgeLine]] = defaultdict(list)
     for line in lines:
         places[line.place].append(line)
     found = {}
     for neighbours in places.values():
-        found.update(_recurring_in_place(neighbours))
+        found.update(_recurring_in_place(neighbours, is_margin))
     return found
 
 
-def _recurring_in_place(lines: list[EdgeLine]) -> dict[EdgeLine, Kind]:
+def _recurring_in_place(lines: list[EdgeLine], is_margin: bool) -> dict[EdgeLine, Kind]:
     numbers = _page_numbers(lines)
     words = {line: _words_beside(line.text, numbers.get(line)) for line in lines}
     pages_with = Counter(text for _, text in {(line.page, words[line]) for line in lines})
@@ -54,7 +57,7 @@ def _recurring_in_place(lines: list[EdgeLine]) -> dict[EdgeLine, Kind]:
     return {
         line: Kind.RUNNING_HEAD if words[line] and not PAGE_NUMBER.fullmatch(line.text) else Kind.PAGE_NUMBER
         for line in lines
-        if line in proven or (len(line.text) <= MAX_EDGE_CHARACTERS and not _opens_chapter(line.text))
+        if line in proven or (is_margin and len(line.text) <= MAX_EDGE_CHARACTERS and not _opens_chapter(line.text))
     }
 
 

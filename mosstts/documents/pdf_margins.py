@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
+from ..text import wrapping
 from .blocks import Block, Kind
 from .page_edges import EDGE_ROWS, PAGE_NUMBER, EdgeLine, find_recurring
 from .pdf_file import RAISED_END, RAISED_START, Line
@@ -14,6 +15,7 @@ LARGE_SIZE = 1.14  # times the body's size, from which type is a heading's
 SMALL_SIZE = 0.93  # times the body's size, below which type may be a note's
 SAME_ROW = 0.3  # times the body's size
 MIN_EDGE_GAP = 1.2  # times the body's leading, between a running head and the text
+MIN_OUTER_SHARE = 0.8  # of the lines at one height, for that to be a margin
 MAX_UNIT_LETTERS = 2  # a raised number after a word this short is a power, as in km²
 
 RAISED = re.compile(rf" ?{RAISED_START}(?P<mark>[^{RAISED_END}]*){RAISED_END}")
@@ -69,15 +71,43 @@ def _at_edges(pages: Sequence[list[Line]], body: Body) -> dict[tuple[int, Line],
         upright = [line for line in lines if line.angle == angle]
         aslant += [(number, line) for line in lines if line.angle != angle]
         candidates += [(number, line) for line in _outer_lines(upright, body) if line.size < LARGE_SIZE * body.size]
+        candidates += [(number, line) for line in _beside_text(upright, body)]
         lowest = max(upright, key=lambda line: line.depth, default=None)
         if lowest and (printed := PAGE_NUMBER.fullmatch(lowest.text)) and int(printed["number"]) == number + 1:
             found[number, lowest] = Kind.PAGE_NUMBER
-    rows = _rows([line.depth for _, line in candidates], body)
-    edge_lines = {(number, line): EdgeLine(number, rows[line.depth], _bare(line.text)) for number, line in candidates}
+    edge_lines = _in_their_places(candidates, body)
     # A watermark, or a stamp along the margin:
     edge_lines |= {(number, line): EdgeLine(number, (line.angle, line.text), line.text) for number, line in aslant}
-    recurring = find_recurring(edge_lines.values())
+    recurring = find_recurring(edge_lines.values(), is_margin=False)
+    in_margins = _in_margins(edge_lines, pages)
+    recurring |= find_recurring(in_margins, is_margin=True)
     return found | {key: recurring[line] for key, line in edge_lines.items() if line in recurring}
+
+
+def _in_their_places(candidates: list[tuple[int, Line]], body: Body) -> dict[tuple[int, Line], EdgeLine]:
+    rows = _rows([line.depth for _, line in candidates], body)
+    return {(number, line): EdgeLine(number, rows[line.depth], _bare(line.text)) for number, line in candidates}
+
+
+def _in_margins(edge_lines: dict[tuple[int, Line], EdgeLine], pages: Sequence[list[Line]]) -> list[EdgeLine]:
+    """The lines at heights where other pages seldom have their text."""
+    all_lines = Counter(round(line.depth) for lines in pages for line in lines)
+    outer_lines = Counter(round(line.depth) for _, line in edge_lines)
+    return [
+        edge_line
+        for (_, line), edge_line in edge_lines.items()
+        if outer_lines[round(line.depth)] > MIN_OUTER_SHARE * all_lines[round(line.depth)]
+    ]
+
+
+def _beside_text(lines: list[Line], body: Body) -> list[Line]:
+    """The lines that lie wholly in a side margin."""
+    text = [line for line in lines if wrapping.columns(line.text) >= wrapping.MIN_WIDE_COLUMNS]
+    if len(text) < len(lines) / 2:
+        return []
+    start = min((line.start for line in text), default=0) - body.size
+    end = max((line.end for line in text), default=0) + body.size
+    return [line for line in lines if line.end < start or line.start > end]
 
 
 def _usual_angle(lines: list[Line]) -> int:

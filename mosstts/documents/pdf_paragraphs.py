@@ -16,6 +16,8 @@ MIN_INDENT = 0.7  # times the type's size
 MIN_FULL_COLUMNS = 24  # shorter lines are a list or a table, however even they are
 MIN_FULL_SHARE = 0.4  # of a column's lines, for its edge to be a margin and not merely the longest verse
 LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"})
+BREAKING_OFF = re.compile('(?::|—[”’"»]?)$')
+NO_SPACE_AFTER = re.compile(r"(?<=\S[–—/])\n")  # a line may break after these with no space
 BULLET = re.compile("^[●○■□] ?")
 
 
@@ -40,7 +42,7 @@ def paragraphs(pages: list[list[Line]], body: Body) -> Iterator[Paragraph]:
     vocabulary = Vocabulary("\n".join(line.line.text for line in lines))
     run: list[SetLine] = []
     for line in lines:
-        if run and _opens_paragraph(run[-1], line, body):
+        if run and _opens_paragraph(run, line, body):
             yield _joined(run, vocabulary, body)
             run = []
         run.append(line)
@@ -80,7 +82,9 @@ def _is_full(above: SetLine, below: SetLine) -> bool:
     return columns >= MIN_FULL_COLUMNS and above.room < word_columns * (above.line.end - above.line.start) / columns
 
 
-def _opens_paragraph(above: SetLine, below: SetLine, body: Body) -> bool:
+def _opens_paragraph(run: list[SetLine], below: SetLine, body: Body) -> bool:
+    """Whether the line opens a new paragraph, or goes on with that run of lines."""
+    above = run[-1]
     is_finished = ends_sentence(above.line.text)
     goes_on = not is_finished and below.line.text[0].islower()
     small, large = sorted((above.line.size, below.line.size))
@@ -92,10 +96,11 @@ def _opens_paragraph(above: SetLine, below: SetLine, body: Body) -> bool:
     leading = body.leading * max(1, large / body.size)
     if below.line.depth - above.line.depth > PARAGRAPH_GAP * leading:
         return not (goes_on and _is_full(above, below))
-    if not is_finished or below.line.text[0].islower():
+    if below.line.text[0].islower() or below.indent < MIN_INDENT * large:
         return False
-    is_indented = below.indent - above.indent > MIN_INDENT * large
-    return is_indented or (below.indent > MIN_INDENT * large and not _is_full(above, below))
+    if not is_finished:  # speech that breaks off, unlike verse, ends in a mark
+        return not _is_full(above, below) and bool(BREAKING_OFF.search(above.line.text))
+    return below.indent - above.indent > MIN_INDENT * large or len(run) == 1 or not _is_full(above, below)
 
 
 def _joined(lines: list[SetLine], vocabulary: Vocabulary, body: Body) -> Paragraph:
@@ -111,4 +116,8 @@ def _joined(lines: list[SetLine], vocabulary: Vocabulary, body: Body) -> Paragra
             runs.append([])
         runs[-1].append(piece)
         index += piece.count("\n")
-    return Paragraph("\n".join(wrapping.unwrap("".join(run), vocabulary) for run in runs), first.page, first.line.size)
+    return Paragraph("\n".join(_unwrapped(run, vocabulary) for run in runs), first.page, first.line.size)
+
+
+def _unwrapped(pieces: list[str], vocabulary: Vocabulary) -> str:
+    return wrapping.unwrap(NO_SPACE_AFTER.sub("", "".join(pieces)), vocabulary)

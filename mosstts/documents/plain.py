@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
+from ..core.errors import InputError
 from ..text import wrapping
 from ..text.headings import Rank, is_title_case, names_contents, read_heading
 from ..text.hyphens import Vocabulary
@@ -16,7 +17,10 @@ from .blocks import Block, Kind
 from .document import Document, Section
 from .plain_chapters import find_sections
 from .plain_contents import mark_contents
+from .plain_notes import mark_notes
+from .plain_pages import take_off_edges
 
+MAX_LINES = 1_000_000
 MAX_TITLE_COLUMNS = 72
 SET_OFF_LEVEL = 7  # of a heading that only empty lines show. Markdown's six levels come first
 CAPITALS_LEVEL = 8  # of one that only its capital letters show
@@ -39,6 +43,8 @@ class Paragraph(NamedTuple):
 
 def read_plain(text: str, name: str) -> Document:
     """`name` is the title of a text that states none."""
+    if text.count("\n") > MAX_LINES:
+        raise InputError(f"{name} has more than {MAX_LINES:,} lines. Split it.")
     if CUE_TIMING.search(text):
         return Document.of([Section("", [Block(Kind.AS_TYPED, text.rstrip())])], name)
     if aozora.is_aozora(text):
@@ -46,14 +52,16 @@ def read_plain(text: str, name: str) -> Document:
         return Document.of(find_sections(work.blocks, trust_levels=True), work.title or name, work.author)
     book = gutenberg.take_apart(text)
     typed = list(_paragraphs(book.text))
+    page_edges: list[Block] = []
     if _is_script(book.text, len(typed)):
         blocks = _as_typed(typed)
     else:
-        blocks = _unwrapped(typed, Vocabulary(book.text))
+        text, page_edges = take_off_edges(book.text)
+        blocks = _unwrapped(list(_paragraphs(text)), Vocabulary(text))
         if book.licence:
             blocks = gutenberg.without_marks(blocks)
-        blocks = mark_contents(blocks)
-    sections = [Section("", book.licence), *find_sections(blocks, trust_levels=False)]
+        blocks = mark_contents(mark_notes(blocks))
+    sections = [Section("", book.licence + page_edges), *find_sections(blocks, trust_levels=False)]
     return Document.of(sections, book.title or name, book.author)
 
 

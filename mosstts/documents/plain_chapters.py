@@ -1,6 +1,6 @@
 """Finds the chapters of a document that does not mark them, by its headings' words, numbers and neighbours."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container, Sequence
 from itertools import accumulate, pairwise
 
@@ -41,7 +41,7 @@ class _Outline:
 
     def sections(self, trust_levels: bool) -> list[Section]:
         chapters = self._chapters(trust_levels)
-        parts = set(self._of_rank(Rank.PART))
+        parts = self._parts()
         named = [place for place in self._of_rank(Rank.NAMED) if self._has_text_below(place)]
         if trust_levels and chapters:
             named = [place for place in named if self._spoken[place].level <= self._spoken[chapters[0]].level]
@@ -68,7 +68,14 @@ class _Outline:
             return labelled
         if trust_levels:
             return self._by_level(min_characters=0) or self._series() or labelled
-        return self._series() or labelled or self._by_level(MIN_GUESSED_CHAPTER_CHARACTERS)
+        guessed = self._by_level(MIN_GUESSED_CHAPTER_CHARACTERS) if len(self._parts()) < 2 else []
+        return self._series() or labelled or guessed
+
+    def _parts(self) -> set[int]:
+        """A lone "Vol. 85" only says where the text was printed."""
+        places = self._of_rank(Rank.PART)
+        labels = Counter(self._headings[place].label for place in places)
+        return {place for place in places if labels[self._headings[place].label] > 1 or place + 1 in self._headings}
 
     def _first_line(self, place: int) -> str:
         return self._spoken[place].text.strip().partition("\n")[0]
@@ -149,7 +156,7 @@ class _Outline:
         titles = {place: self._first_line(place) for place in places}
         untitled = [place for place in places if self._lacks_title(place)]
         for place in self._with_subtitle([place for place in untitled if place + 1 not in titles], titles):
-            titles[place] += f" {self._spoken[place + 1].text}"
+            titles[place] += f" {self._first_line(place + 1)}"
         return titles
 
     def _lacks_title(self, place: int) -> bool:
@@ -161,15 +168,16 @@ class _Outline:
         short = [place for place in untitled if self._is_short_line(place + 1) and place + 2 not in places]
         above_prose = [place for place in short if not self._is_short_line(place + 2)]
         is_habit = len(short) >= MIN_AGREEING_SHARE * len(untitled) and len(above_prose) >= MIN_CHAPTERS_FOR_HABIT
-        below = {place: self._spoken[place + 1].text for place in short}
+        below = {place: self._first_line(place + 1) for place in short}
         return [place for place, line in below.items() if is_habit or line.isupper() or line[-1].isalnum()]
 
     def _is_short_line(self, place: int) -> bool:
         """Whether a short line stands there, with more text after it."""
         if place + 1 >= len(self._spoken):
             return False
-        text = self._spoken[place].text
-        return len(text) <= MAX_SUBTITLE_CHARACTERS and "\n" not in text and text[0].isalnum()
+        line = self._first_line(place)
+        is_apart = line.isupper() or "\n" not in self._spoken[place].text
+        return is_apart and len(line) <= MAX_SUBTITLE_CHARACTERS and line[0].isalnum()
 
     def _mark_heading(self, place: int, level: int) -> None:
         block = self._spoken[place]

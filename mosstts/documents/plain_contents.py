@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from ..text.headings import MAX_HEADING_CHARACTERS, is_title_case, names_contents, read_heading
+from ..text.headings import MAX_HEADING_CHARACTERS, Rank, is_title_case, names_contents, read_heading
 from ..text.split import ends_sentence
 from .blocks import Block, Kind, leave_out
 
 MIN_ENTRY_SHARE = 0.7  # of a block's lines. The others are the ends of entries that were wrapped
 MIN_PROVEN_SHARE = 0.5  # of the entries, which have a page number or come again as a heading
+WORD = re.compile(r"[^\W\d_]{2}")
 PAGE_NUMBER = re.compile(r"[\s.](?:\d{1,4}|[ivxl]{1,6})$")
 
 
@@ -43,7 +44,7 @@ class _Search:
         """Where the list that opens there ends, and whether it is a table of contents. Any block is a list of one."""
         lines = self._lines[start]
         is_named = bool(lines) and names_contents(lines[0])
-        if not lines or not (is_named or read_heading(lines[0])):
+        if not lines or not (is_named or _announces_chapter(lines[0])):
             return start + 1, False
         end = self._end_of_entries(start, is_named)
         while end > start + 1 and not any(self._is_proven(line, start, end, is_named) for line in self._lines[end - 1]):
@@ -86,8 +87,16 @@ class _Search:
 
 def _is_entry(line: str, is_named: bool) -> bool:
     if len(line) > MAX_HEADING_CHARACTERS or not is_named:
-        return read_heading(line) is not None
+        return _announces_chapter(line)
     return not ends_sentence(line) or is_title_case(line) or read_heading(line) is not None
+
+
+def _announces_chapter(line: str) -> bool:
+    """Unlike "Figure 3" or a row of numbers."""
+    heading = read_heading(line)
+    if heading is None or heading.rank is not Rank.NUMBERED:
+        return heading is not None
+    return bool(WORD.search(heading.title)) and (not heading.label or line.isupper())
 
 
 def _has_page_number(line: str) -> bool:

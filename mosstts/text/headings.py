@@ -70,6 +70,7 @@ HAN_DIGITS = "一二三四五六七八九"
 HAN_NUMBER = re.compile(f"(?:(?P<tens>[{HAN_DIGITS}])?(?P<ten>十))?(?P<units>[{HAN_DIGITS}])?")
 
 SEPARATOR = re.compile(r"[.:,،、)]|[—–]|--|\s-\s")  # between a heading's number and its title
+SUBSECTION_NUMBER = re.compile(r"\d+\.\d")
 DECORATION = "#=*_~ \t"
 EAST_ASIAN_NUMBER = r"[第제] ?[\d〇零一二三四五六七八九十百千两兩壹贰叁肆伍陆柒捌玖拾]{1,8} ?"
 EAST_ASIAN_PART = rf"(?:{EAST_ASIAN_NUMBER}[卷巻部篇編编幕부권]|[卷巻][之の]?[一二三四五六七八九十]{{1,3}})"
@@ -104,6 +105,8 @@ def read_heading(line: str) -> Heading | None:
         return Heading(Rank.CHAPTER, title=line.partition(" ")[2])
     if EAST_ASIAN_PART_HEADING.fullmatch(line):
         return Heading(Rank.PART, title=line.partition(" ")[2])
+    if SUBSECTION_NUMBER.match(line):
+        return None
     line = re.sub(r"(?i)^(chap|vol)\.|^(บทที่|ตอนที่)", r"\1\2 ", line)
     line = re.sub(r"^(\w{1,7})\. (\w+)", _without_ordinal_stop, line)
     head, *rest = SEPARATOR.split(line, maxsplit=1)

@@ -51,12 +51,13 @@ AFTER_STOP = re.compile(rf"[{STOPS}]*[{CLOSERS}]*(?:(?:[“‘«‹]|\s[»›])(
 # of the same length with spaces in their place. It does not take an ellipsis for a stop, so that becomes one.
 ENCLOSING_MARKS = '"“”„‟‘‚«»‹›()[]{}（）【】《》〈〉「」『』*_`'
 FOR_SENTENCEX = str.maketrans(dict.fromkeys(ENCLOSING_MARKS, " ") | {"…": "!"})
+LAST_OF_DOTS = re.compile(r"(?<=\.\.)\.(?!\.)")
 # Nor does it know the wide full stop, which is also a decimal point.
 WIDE_FULL_STOP = re.compile(r"(?<![\dＡ-Ｚａ-ｚ])．|．(?![\dＡ-Ｚａ-ｚ])")
 # A single quote, unlike an apostrophe, has no letter on one side. Rust's strings cannot hold a lone surrogate.
 ALSO_HIDDEN = re.compile(r"(?<!\w)['’]|['’](?!\w)|[\ud800-\udfff]")
 # sentencex takes these everyday words for abbreviations. Before a capital letter, their full stop ends a sentence.
-FALSE_ABBREVIATION = re.compile(r"(?<![\w.])(a|ill|may|me|miss|[Nn]o)\.(?=\s+[A-Z])")
+FALSE_ABBREVIATION = re.compile(r"(?<![\w.])(a|etc|ill|may|me|miss|[Nn]o)\.(?=\s+[A-Z])")
 # sentencex takes quadratic time on text without spaces, so it reads windows, with some context on either side.
 WINDOW_CHARACTERS = 1000
 CONTEXT_CHARACTERS = 100
@@ -152,6 +153,7 @@ def _possible_stops(text: str) -> Iterator[int]:
     language = _language_of(text)
     plain = ALSO_HIDDEN.sub(" ", text).translate(FOR_SENTENCEX)
     plain = FALSE_ABBREVIATION.sub(r"\1!", plain)
+    plain = LAST_OF_DOTS.sub("!", plain)
     plain = WIDE_FULL_STOP.sub("。", plain)
     for start in range(0, len(plain), WINDOW_CHARACTERS):
         end = start + WINDOW_CHARACTERS

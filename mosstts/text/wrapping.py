@@ -17,9 +17,13 @@ MAX_WRAPPED_COLUMNS = 200
 FULL_SHARE = 0.85  # of the paragraph's width that a full line reaches with the next word. Letters differ in width
 HEADING_SHARE = 0.6  # of the next line's width, below which an opening line stands alone
 MAX_HEADING_LINES = 3
+MAX_LINES_WITH_CAPITALS = 6  # prose is unlikely to start more lines than this with a capital letter each
+MIN_UNCAPITALISED_SHARE = 0.25  # of the lines of prose
+OPENING_MARKS = "\"'“‘„«»(—–-_ "
 
 WIDE_INDENT = "\u3000"  # opens a Chinese or Japanese paragraph
-WIDE_CHARACTER = re.compile(f"[{CJK}]")
+WIDE_CHARACTER = re.compile(f"[{CJK}\uac00-\ud7a3]")
+HANGUL = re.compile("[\uac00-\ud7a3]")
 FIRST_WORD = re.compile(rf"[{CJK}]|[^\s{CJK}]+")
 BULLET = re.compile(r"[-*+•◦▪‣·–]\s")
 ITEM_NUMBER = re.compile(r"\(?(?:\d{1,3}|[a-z]|[IVX]{1,6}|[ivx]{1,6})[.)]\s|\d{1,3}、")
@@ -117,9 +121,19 @@ class _Paragraph:
         """Whether whole sentences were poured into one width, so that nearly every line inside a sentence is full."""
         if not MIN_NARROW_COLUMNS <= self._width <= MAX_WRAPPED_COLUMNS or not ends_sentence(self._lines[-1]):
             return False
+        if not self._shows_prose():
+            return False
         inside = [index for index, line in enumerate(self._lines[:-1]) if not ends_sentence(line)]
         full = [index for index in inside if self._is_full(index) and not OPENING_WORDS.match(self._lines[index + 1])]
         return len(full) >= max(2, 0.75 * len(inside))
+
+    def _shows_prose(self) -> bool:
+        """Verses are even too, but each starts with a capital letter and ends in a word that carries weight."""
+        uncapitalised = sum(not line.lstrip(OPENING_MARKS)[:1].isupper() for line in self._lines[1:])
+        is_short = len(self._lines) <= MAX_LINES_WITH_CAPITALS
+        if is_short and any(map(LEADING_WORDS.search, self._lines)):
+            return True
+        return uncapitalised >= MIN_UNCAPITALISED_SHARE * len(self._lines)
 
     def _is_wrapped(self, index: int, opens_run: bool) -> bool:
         line, following = self._lines[index : index + 2]
@@ -127,7 +141,8 @@ class _Paragraph:
             return False
         if line[-1] in HYPHENS and line[-2:-1].isalnum() and following[0].isalnum():
             return True
-        if columns(line) > MAX_WRAPPED_COLUMNS or re.match(f"[{SOUTHEAST_ASIAN}]", line[-1]):
+        width = columns(line) - len(HANGUL.findall(line))  # as stored takes were cut
+        if width > MAX_WRAPPED_COLUMNS or re.match(f"[{SOUTHEAST_ASIAN}]", line[-1]):
             return False  # Thai has no full stop, so the line end may be all that ends the sentence
         if ends_sentence(line):
             return self._is_column and self._is_full(index) and _goes_on_after_stop(line, following)
@@ -135,7 +150,7 @@ class _Paragraph:
             return True
         if (opens_run and self._is_heading(index)) or self._is_chapter_line(index + 1):
             return False
-        if columns(line) >= MIN_WIDE_COLUMNS or CLAUSE_END.match(f"{line[-1]} x"):
+        if width >= MIN_WIDE_COLUMNS or CLAUSE_END.match(f"{line[-1]} x"):
             return True
         return self._is_column and self._is_full(index) and not OPENING_WORDS.match(following)
 
