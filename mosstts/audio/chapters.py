@@ -8,13 +8,14 @@ import av
 
 from ..core.cues import Cue
 from ..core.errors import InputError
+from .tagging import tag_text
 
 
 def require_chapter_support() -> None:
     """Refuse a PyAV that is too old for chapter marks, before a whole book is rendered."""
     if not hasattr(av.container.OutputContainer, "set_chapters"):
         raise InputError(
-            f"PyAV {av.__version__} cannot write chapter marks. Update it, or name a folder as the output."
+            f"PyAV {av.__version__} cannot write chapter marks. Update it, or save a file for each chapter."
         )
 
 
@@ -29,5 +30,5 @@ def _chapter_mark(index: int, chapter: Cue) -> Any:
         "start": round(chapter.start * 1000),
         "end": round(chapter.end * 1000),
         "time_base": Fraction(1, 1000),
-        "metadata": {"title": chapter.text},
+        "metadata": {"title": tag_text(chapter.text)},
     }

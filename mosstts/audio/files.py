@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import av
 import torch
@@ -14,7 +14,9 @@ from ..core.errors import InputError
 from ..core.storage import remove_abandoned, replacing, require_unprotected, writing
 from ..core.types import Audio
 from .chapters import chapter_marks
+from .delivery import OPUS_RATE, SAMPLE_RATES, Encoding, Tags
 from .sink import Sink
+from .tagging import add_tags
 
 # FFmpeg's container and encoder for each suffix.
 FORMATS = {
@@ -22,10 +24,21 @@ FORMATS = {
     ".flac": ("flac", "flac"),
     ".mp3": ("mp3", "libmp3lame"),
     ".opus": ("opus", "libopus"),
-    ".m4a": ("ipod", "aac"),
-    ".m4b": ("ipod", "aac"),
+    ".m4a": ("mp4", "aac"),
+    ".m4b": ("mp4", "aac"),
 }
-OPUS_RATE = 48000  # Opus takes few other rates
+CONTAINER_OPTIONS = {
+    ".wav": {"rf64": "auto"},  # a file above 4 GB needs the RF64 header
+    ".mp3": {"id3v2_version": "3"},  # the version of tags that the most players read
+    # FFmpeg's `ipod` container sets these brands by itself, but PyAV will not put a cover into it.
+    ".m4a": {"brand": "M4A "},
+    ".m4b": {"brand": "M4B "},
+}
+# In kb/s. LAME's own choice for 24 kHz mono is 32, which audibly smears speech.
+MONO_MP3_BITRATE = 96
+STEREO_MP3_BITRATE = 128
+PLAIN = Encoding()
+NO_TAGS = Tags()
 
 
 def check_destination(path: Path) -> None:
@@ -43,29 +56,32 @@ def write_audio(audio: Audio, path: str | Path) -> None:
         writer.write(audio)
 
 
-class AudioWriter:
-    """Writes audio piece by piece into a file of its own, which takes the place of `path` once it is whole."""
+class Encoder:
+    """Encodes audio piece by piece into an open file, which is whole at the end of the block.
 
-    def __init__(self, path: str | Path) -> None:
-        self.path = Path(path)
-        check_destination(self.path)
-        self.seconds = 0.0
+    The file's failures are raised as `OSError`s.
+    """
+
+    def __init__(self, file: BinaryIO, suffix: str, encoding: Encoding = PLAIN, tags: Tags = NO_TAGS) -> None:
+        self._format_name, self._codec_name = FORMATS[suffix.lower()]
+        self._options = CONTAINER_OPTIONS.get(suffix.lower(), {})
+        self._encoding = encoding
+        self._tags = tags
         self._opened = ExitStack()
+        self._sink = self._opened.enter_context(Sink(file))
         self._stream: av.AudioStream | None = None
 
-    def __enter__(self) -> "AudioWriter":
+    def __enter__(self) -> "Encoder":
         return self
 
     def write(self, audio: Audio) -> None:
-        """Append the audio. The first call sets the file's rate and channels."""
-        with writing(self.path):
-            if self._stream is None:
-                self._stream = self._open(audio)
-            for start in range(0, audio.samples.shape[1], audio.rate):
-                second = audio.samples[:, start : start + audio.rate].clamp(-1, 1)
-                self._container.mux(self._stream.encode(to_frame(second, audio.rate)))
-                self._sink.raise_failure()
-        self.seconds += audio.seconds
+        """Append the audio. The first call sets the file's channels, and its rate unless the encoding has one."""
+        if self._stream is None:
+            self._stream = self._open(audio)
+        for start in range(0, audio.samples.shape[1], audio.rate):
+            second = audio.samples[:, start : start + audio.rate].clamp(-1, 1)
+            self._container.mux(self._stream.encode(to_frame(second, audio.rate)))
+            self._sink.raise_failure()
 
     def set_chapters(self, chapters: Sequence[Cue]) -> None:
         """Mark an M4B's chapters, after the last `write`. A cue's text is the chapter's title."""
@@ -76,20 +92,70 @@ class AudioWriter:
             with suppress(OSError, av.FFmpegError):  # the first failure is the one to report
                 self._opened.__exit__(kind, failure, trace)
         elif self._stream is not None:
-            with writing(self.path), self._opened:
+            with self._opened:
                 self._container.mux(self._stream.encode(None))  # what the encoder still holds
 
     def _open(self, audio: Audio) -> av.AudioStream:
-        container, encoder = FORMATS[self.path.suffix.lower()]
-        remove_abandoned(self.path.parent)
-        self._sink = self._opened.enter_context(Sink(self._opened.enter_context(replacing(self.path))))
-        rate = OPUS_RATE if container == "opus" else audio.rate
-        # A WAV file above 4 GB needs the RF64 header.
-        options = {"rf64": "auto"} if container == "wav" else {}
-        self._container = self._opened.enter_context(av.open(self._sink, "w", container, options))
-        stream = self._container.add_stream(encoder, rate, layout=layout(len(audio.samples)))
+        self._container = self._opened.enter_context(av.open(self._sink, "w", self._format_name, self._options))
+        channels = len(audio.samples)
+        stream = self._container.add_stream(self._codec_name, self._rate_for(audio), layout=layout(channels))
         assert isinstance(stream, av.AudioStream)
+        if self._encoding.bitrate:
+            stream.bit_rate = 1000 * self._encoding.bitrate
+        elif self._format_name == "mp3":
+            stream.bit_rate = 1000 * (MONO_MP3_BITRATE if channels == 1 else STEREO_MP3_BITRATE)
+        add_tags(self._container, self._tags)
         return stream
+
+    def _rate_for(self, audio: Audio) -> int:
+        """The rate that was asked for, or else the audio's own. A lossy format takes the next one that it knows."""
+        if self._format_name == "opus":
+            return OPUS_RATE
+        rate = self._encoding.sample_rate or audio.rate
+        if self._format_name in ("wav", "flac"):
+            return rate
+        return min((known for known in SAMPLE_RATES if known >= rate), default=max(SAMPLE_RATES))
+
+
+class AudioWriter:
+    """Writes audio piece by piece into a file of its own, which takes the place of `path` once it is whole."""
+
+    def __init__(self, path: str | Path, encoding: Encoding = PLAIN, tags: Tags = NO_TAGS) -> None:
+        self.path = Path(path)
+        check_destination(self.path)
+        self.seconds = 0.0
+        self._encoding = encoding
+        self._tags = tags
+        self._opened = ExitStack()
+        self._encoder: Encoder | None = None
+
+    def __enter__(self) -> "AudioWriter":
+        return self
+
+    def write(self, audio: Audio) -> None:
+        with writing(self.path):
+            if self._encoder is None:
+                self._encoder = self._open()
+            self._encoder.write(audio)
+        self.seconds += audio.seconds
+
+    def set_chapters(self, chapters: Sequence[Cue]) -> None:
+        """Mark an M4B's chapters, after the last `write`. A cue's text is the chapter's title."""
+        assert self._encoder is not None
+        self._encoder.set_chapters(chapters)
+
+    def __exit__(self, kind: type[BaseException] | None, failure: BaseException | None, trace: Any) -> None:
+        if failure is not None:
+            with suppress(OSError):  # the first failure is the one to report
+                self._opened.__exit__(kind, failure, trace)
+        else:
+            with writing(self.path):
+                self._opened.close()
+
+    def _open(self) -> Encoder:
+        remove_abandoned(self.path.parent)
+        file = self._opened.enter_context(replacing(self.path))
+        return self._opened.enter_context(Encoder(file, self.path.suffix, self._encoding, self._tags))
 
 
 def layout(channels: int) -> str:

@@ -45,16 +45,16 @@ def levelled(samples: Tensor, rate: int, target: float) -> Tensor:
     return result
 
 
-def limited(samples: Tensor, rate: int) -> Tensor:
+def limited(samples: Tensor, rate: int, ceiling: float = CEILING) -> Tensor:
     """Turn peaks down smoothly to the ceiling. Samples that stay below it come back as the same object."""
     peaks = samples.abs().amax(0).numpy()
-    if not len(peaks) or peaks.max() <= CEILING:
+    if not len(peaks) or peaks.max() <= ceiling:
         return samples
     width = 2 * round(rate * LIMITER_SECONDS) + 1
-    allowed_gain = CEILING / np.maximum(peaks, CEILING)
+    allowed_gain = ceiling / np.maximum(peaks, ceiling)
     # Averaging minima over the width that they were taken from never gives a sample more than its allowed gain.
     gain = uniform_filter1d(minimum_filter1d(allowed_gain, width), width)
-    return (samples * torch.from_numpy(gain)).clamp(-CEILING, CEILING)
+    return (samples * torch.from_numpy(gain)).clamp(-ceiling, ceiling)
 
 
 def _metered(samples: Tensor, rate: int) -> float:

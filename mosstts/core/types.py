@@ -42,6 +42,7 @@ Stage = Literal[
     "listening",
     "speaking",
     "calibrating",
+    "saving",
 ]
 WAITING_STAGES = ("downloading", "loading")  # left out of the speed, and of the estimate of the time left
 
