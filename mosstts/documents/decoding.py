@@ -1,10 +1,10 @@
 """Turns a file's bytes into text."""
 
 import re
-import unicodedata
 
 from ..core.errors import InputError, require_package
 from ..core.messages import Message
+from ..text.composing import composed
 
 # The menu of `encoding`, with Python's codec for each entry.
 ENCODINGS = {
@@ -27,6 +27,8 @@ ENCODINGS = {
     "windows-1258": "cp1258",  # Vietnamese
     "iso-8859-2": "iso8859-2",  # Central European
     "koi8-r": "koi8-r",  # Russian
+    "iso-8859-7": "iso8859-7",  # Greek
+    "cp866": "cp866",  # Russian, from DOS
 }
 # What `auto` chooses from. Given all that it knows, chardet takes short Western texts for rare encodings.
 CANDIDATES = (*ENCODINGS.values(), "ascii", "utf-8-sig", "utf-16-le", "utf-32")
@@ -53,7 +55,7 @@ def decode(data: bytes, name: str, encoding: str = "auto") -> str:
         )
     text = text.replace("\ufeff", "")
     text = re.sub("\r+\n?", _as_line_feeds, text)
-    return unicodedata.normalize("NFC", text)
+    return composed(text)
 
 
 def _detect_encoding(data: bytes, name: str) -> str:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..core.errors import InputError, require_package
+from ..text.composing import composed
 
 MAX_PDF_BYTES = 2_000_000_000
 MAX_PAGES = 10_000
@@ -184,7 +185,7 @@ class _PageText:
         text = MARK.sub(marked, UNKNOWN_CHARACTER.sub(UNKNOWN, self._text[start:end]))
         text = re.sub(r"^(\w)\r\n", r"\1", text).replace(LINE_END_HYPHEN, "-")
         text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # PDFium gives pairs of surrogates
-        return line._replace(text=unicodedata.normalize("NFC", " ".join(text.split())))
+        return line._replace(text=composed(" ".join(text.split())))
 
 
 def _spread(start: int, end: int) -> list[int]:

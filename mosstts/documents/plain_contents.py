@@ -32,6 +32,7 @@ def mark_contents(blocks: Sequence[Block]) -> list[Block]:
 class _Search:
     def __init__(self, blocks: Sequence[Block]) -> None:
         self._lines = [block.text.split("\n") if block.is_spoken and block.text else [] for block in blocks]
+        self._searched_until = 0  # no block is searched twice, which would take quadratic time
         # Where each line that may be a heading stands first and last, by the keys that an entry may share with it.
         self._first: dict[str, int] = {}
         self._last: dict[str, int] = {}
@@ -46,7 +47,9 @@ class _Search:
         is_named = bool(lines) and names_contents(lines[0])
         if not lines or not (is_named or _announces_chapter(lines[0])):
             return start + 1, False
-        end = self._end_of_entries(start, is_named)
+        if start < self._searched_until and not is_named:
+            return start + 1, False
+        end = self._searched_until = self._end_of_entries(start, is_named)
         while end > start + 1 and not any(self._is_proven(line, start, end, is_named) for line in self._lines[end - 1]):
             end -= 1
         entries = [line for lines in self._lines[start:end] for line in lines][is_named:]

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from enum import Enum
+from functools import lru_cache
 from typing import NamedTuple
 
 from .split import CJK, ends_sentence
@@ -96,6 +97,7 @@ class Heading(NamedTuple):
     title: str = ""  # what follows the number
 
 
+@lru_cache(maxsize=4096)  # each rule about a line's neighbours asks again
 def read_heading(line: str) -> Heading | None:
     """What the line would be as a heading, or None if it is not shaped like one."""
     if len(line) > MAX_HEADING_CHARACTERS:
@@ -152,7 +154,7 @@ def numeral_value(word: str) -> int | None:
 
 def _plain(line: str) -> str:
     """The line without what surrounds a heading, and with plain forms of wide digits and of numerals such as Ⅳ."""
-    line = "".join(unicodedata.normalize("NFKC", mark) if mark >= "\u2100" else mark for mark in line)
+    line = re.sub("[\u2100-\u33ff\uf900-\uffef]", lambda mark: unicodedata.normalize("NFKC", mark[0]), line)
     return " ".join(line.replace("’", "'").split()).strip(DECORATION + "【】")
 
 

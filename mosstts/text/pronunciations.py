@@ -1,15 +1,15 @@
 """The user's list of words that the model should say differently."""
 
 import re
-import unicodedata
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..core.errors import InputError
 from ..core.messages import Message
+from .composing import composed
 from .split import UNSPACED
 
-MAX_ENTRIES = 100_000
+MAX_LIST_CHARACTERS = 2_000_000
 MAX_WORD_CHARACTERS = 200
 MAX_SAYING_CHARACTERS = 1000
 MAX_ADDED_CHARACTERS = 2_000_000  # by which the sayings may lengthen a text
@@ -100,7 +100,11 @@ def _without_case(token: str) -> str:
 
 
 def _read_entries(lines: str) -> list[Entry]:
-    lines = unicodedata.normalize("NFC", lines).lstrip("\ufeff")
+    if len(lines) > MAX_LIST_CHARACTERS:
+        raise InputError(
+            Message("{pronunciations} has over {limit:,} characters. Shorten it.", limit=MAX_LIST_CHARACTERS)
+        )
+    lines = composed(lines).lstrip("\ufeff")
     entries = []
     for number, line in enumerate(map(str.strip, lines.splitlines()), 1):
         entry = _read_entry(line)
@@ -110,8 +114,6 @@ def _read_entries(lines: str) -> list[Entry]:
         elif len(entry.word) > MAX_WORD_CHARACTERS or len(entry.saying) > MAX_SAYING_CHARACTERS:
             limits = f"{MAX_WORD_CHARACTERS} characters before the = and {MAX_SAYING_CHARACTERS:,} after it"
             raise _refusal(number, line, f"is too long. Keep to {limits}")
-        elif len(entries) == MAX_ENTRIES:
-            raise _refusal(number, line, f"is one entry too many. Keep to {MAX_ENTRIES:,}")
         else:
             entries.append(entry)
     return entries

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 
 from ..core.errors import InputError, require_package
+from .composing import composed
 from .hyphens import join_hyphenated
 from .marks import DOUBLE_HYPHENS, EMPHASIS, MARKDOWN, RUBY
 from .pronunciations import Pronunciations
@@ -31,6 +32,7 @@ FTFY_OPTIONS = {
     "fix_character_width": False,  # Chinese and Japanese punctuation is meant to be wide
     "unescape_html": False,  # the file readers have done that, and a typed "&amp;" is the user's text
     "fix_line_breaks": False,
+    "normalization": None,  # `composed` does it
     # These two guess at damage within a line, and take Portuguese such as "IRMÃ e" for it.
     "restore_byte_a0": False,
     "decode_inconsistent_utf8": False,
@@ -62,7 +64,7 @@ DIALOGUE_TIDYING: Rules = (
 def spoken(text: str, pronunciations: Pronunciations, as_dialogue: bool = False) -> str:
     """The text that the model reads: repaired, without markup, on one line, and with the user's pronunciations."""
     ftfy = require_package("ftfy", "ftfy", "Tidying text")
-    text = ftfy.fix_text(text.translate(RARE_LINE_BREAKS), **FTFY_OPTIONS)
+    text = composed(ftfy.fix_text(text.translate(RARE_LINE_BREAKS), **FTFY_OPTIONS))
     text = apply_rules(TIDYING, join_hyphenated(text))
     text = pronunciations.apply(text)
     if as_dialogue:
