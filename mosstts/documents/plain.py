@@ -34,6 +34,8 @@ SPEAKER = re.compile(
     re.MULTILINE,
 )
 MIN_SPEAKER_SHARE = 0.25  # of the paragraphs
+LINES_PER_PARAGRAPH = 4  # where no empty lines part them
+FILLED_LINE = re.compile(r"\S.*")
 
 
 class Paragraph(NamedTuple):
@@ -77,6 +79,7 @@ def _paragraphs(text: str) -> Iterator[Paragraph]:
 def _is_script(text: str, paragraph_count: int) -> bool:
     """Whether the lines may be those of a script. Prose that is taken for one is still unwrapped when it is spoken."""
     speakers = [match[0].strip() for match in SPEAKER.finditer(text) if not read_heading(match[0].split("\n")[0])]
+    paragraph_count = max(paragraph_count, len(FILLED_LINE.findall(text)) // LINES_PER_PARAGRAPH)
     return len(speakers) >= max(2, MIN_SPEAKER_SHARE * paragraph_count)
 
 
