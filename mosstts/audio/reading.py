@@ -1,7 +1,7 @@
 """Reads the sound of audio and video files with PyAV, as a player would play it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -66,10 +66,6 @@ def open_media(source: Source, container_name: str | None = None) -> Iterator[av
         yield container
 
 
-def source_name(source: Source) -> str:
-    return str(source) if isinstance(source, str | Path) else "The file"
-
-
 def start_seconds(container: av.container.InputContainer) -> float:
     """The timestamp that a player shows as 0:00, from which subtitles count."""
     return (container.start_time or 0) / av.time_base
@@ -94,10 +90,10 @@ def readable_packets(container: av.container.InputContainer, stream: av.stream.S
 class Soundtrack:
     """A file's default audio track. It is decoded anew for each use, so a whole film takes no memory."""
 
-    def __init__(self, source: Source, container_name: str | None = None) -> None:
+    def __init__(self, source: Source, container_name: str | None = None, name: str = "") -> None:
         self._source = source
         self._container_name = container_name
-        self._name = source_name(source)
+        self._name = name or str(source)
         self.warnings: list[str] = []  # of the last reading
         with self._opened() as (container, stream):
             first = next(_Decoder(container, stream).frames(), None)
@@ -120,17 +116,13 @@ class Soundtrack:
                 f"{decoder.lost_seconds:.1f} s of its sound are missing. Use a whole copy if you have one."
             )
 
-    def measure(self, on_progress: OnProgress = ignore_progress) -> float:
-        """The track's seconds. A header's figure can be an estimate, so this decodes all of it."""
-        return sum(piece.shape[1] for piece in self._with_progress(on_progress)) / self.rate
-
     def read(self, max_seconds: float = math.inf, on_progress: OnProgress = ignore_progress) -> Audio:
         """The track in memory, up to `max_seconds`."""
         wanted = round(min(max_seconds, MAX_SECONDS) * self.rate)
         free_bytes = psutil.virtual_memory().available
         kept = []
         length = 0
-        with closing(self._with_progress(on_progress)) as pieces:  # type: ignore[type-var]
+        with closing(self.pieces_with_progress(on_progress)) as pieces:
             for piece in pieces:
                 kept.append(piece[:, : wanted - length])
                 length += kept[-1].shape[1]
@@ -142,7 +134,8 @@ class Soundtrack:
             raise self._no_sound()
         return Audio(torch.cat(kept, 1), self.rate)
 
-    def _with_progress(self, on_progress: OnProgress) -> Iterator[Tensor]:
+    def pieces_with_progress(self, on_progress: OnProgress) -> Generator[Tensor, None, None]:
+        """The pieces at the track's own rate."""
         seconds = 0.0
         for piece in self.pieces(self.rate):
             seconds += piece.shape[1] / self.rate
