@@ -15,6 +15,7 @@ from .models.loading import load
 if TYPE_CHECKING:
     from .audio.files import write_audio
     from .audio.reading import read_audio
+    from .audio.video import Video, VideoWriter
     from .documents.files import read_text
     from .engine.base import Engine
     from .listening.transcription import transcribe
@@ -32,6 +33,8 @@ __version__ = "0.1.0"
 _ON_FIRST_USE = {
     "Engine": "engine.base",
     "Rendering": "rendering.report",
+    "Video": "audio.video",
+    "VideoWriter": "audio.video",
     "VoiceLibrary": "voices.library",
     "connect": "models.remote.engine",
     "load_listener": "listening.whisper",
@@ -60,6 +63,8 @@ __all__ = [
     "Sampling",
     "ServerError",
     "Take",
+    "Video",
+    "VideoWriter",
     "Voice",
     "VoiceLibrary",
     "connect",

@@ -1,5 +1,6 @@
 """The nodes. Their ids, input names and widget order are a contract with users' saved workflows."""
 
+from .correct_text import MossTTSCorrectText
 from .dialogue import MossTTSDialogue
 from .dub import MossTTSDub
 from .generate import MossTTSGenerate
@@ -11,6 +12,7 @@ from .remote import MossTTSRemote
 from .script import MossTTSCast, MossTTSScript
 from .sound_effect import MossTTSSoundEffect
 from .transcribe import MossTTSTranscribe
+from .video_sound import MossTTSVideoSound
 from .voice_design import MossTTSVoiceDesign
 from .voices import MossTTSLoadVoice, MossTTSSaveVoice, MossTTSVoice
 
@@ -31,6 +33,8 @@ register(MossTTSLoadVoice, "Load Voice", ["voice library", "saved voice", "加�
 register(MossTTSCast, "Cast", ["character", "speaker", "角色"])
 register(MossTTSScript, "Script", ["audio drama", "podcast", "multi-speaker speech", "剧本", "广播剧"])
 register(MossTTSDub, "Dub", ["subtitles to speech", "srt", "voice-over", "配音", "字幕"])
+register(MossTTSVideoSound, "Video Sound", ["audio from video", "extract audio", "soundtrack", "提取视频音频"])
+register(MossTTSCorrectText, "Correct Text", ["edit subtitles", "edit transcript", "proofread", "校对", "编辑字幕"])
 register(MossTTSLoadText, "Load Text", ["book", "epub", "subtitles", "srt", "电子书", "加载文本"])
 register(MossTTSListener, "Listener", ["whisper", "speech recognition", "语音识别"])
 register(MossTTSTranscribe, "Transcribe", ["speech to text", "make subtitles", "whisper", "srt", "转写", "生成字幕"])

@@ -87,7 +87,8 @@ class GeneratingNode:
             return None
         return sampling
 
-    def _result(self, rendering: Rendering) -> dict[str, Any]:
+    def outputs(self, rendering: Rendering) -> dict[str, Any]:
+        """The value of each output that the node may have, by name."""
         available = {
             "audio": to_comfy(rendering.audio),
             "subtitles": rendering.subtitles,
@@ -97,6 +98,10 @@ class GeneratingNode:
         }
         if rendering.is_plan:
             available |= {"audio": backend.blocker(), "subtitles": backend.blocker(), "tracks": [backend.blocker()]}
+        return available
+
+    def _result(self, rendering: Rendering) -> dict[str, Any]:
+        available = self.outputs(rendering)
         outputs = tuple(available[name] for name in self.RETURN_NAMES)
         return canvas.node_result(outputs, rendering.warnings, rendering.summary)
 

@@ -24,11 +24,11 @@ def chosen_device(name: str) -> str | torch.device:
     return model_management.get_torch_device() if name == AUTO else name
 
 
-def blocker() -> object:
-    """An output that keeps the nodes which wait for it from running, without an error."""
+def blocker(error: str | None = None) -> object:
+    """An output that keeps the nodes which wait for it from running. With `error`, such a node fails with it."""
     from comfy_execution.graph_utils import ExecutionBlocker
 
-    return ExecutionBlocker(None)
+    return ExecutionBlocker(error)
 
 
 def cuda_graphs_allowed() -> bool:

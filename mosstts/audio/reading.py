@@ -139,7 +139,7 @@ class Soundtrack:
         seconds = 0.0
         for piece in self.pieces(self.rate):
             seconds += piece.shape[1] / self.rate
-            on_progress(Progress("checking", int(seconds), math.ceil(max(seconds, self._stated_seconds))))
+            on_progress(Progress("checking", int(seconds), math.ceil(max(seconds, self._stated_seconds)), "the sound"))
             yield piece
 
     @contextmanager

@@ -7,19 +7,21 @@ from ..audio.stretch import faster
 from ..core.cues import Cue, clock
 from ..core.types import Audio
 from .report import RenderStats
+from .takes.planning import Plan
 
 MAX_SPEED = 1.2
+MAX_ASKED_SPEED = 1.3  # at a natural pace, the most that a model is asked to hurry
 BREATH_SECONDS = 0.05  # kept free before the next cue, where speeding up allows
 NOTICEABLE_SECONDS = 0.03  # a smaller overrun is not reported
 MIN_ROOM_SECONDS = 0.01
 MAX_QUOTED_CHARS = 40
 
 
-def deadlines(cues: list[Cue], background_seconds: float) -> list[float]:
-    """When each cue's speech should be over: where the next cue starts, or where the background ends."""
+def deadlines(cues: list[Cue], end_seconds: float) -> list[float]:
+    """When each cue's speech should be over: where the next cue starts, or where the background or the video ends."""
     starts = [cue.start for cue in cues]
-    if background_seconds > cues[-1].start:
-        starts.append(background_seconds)
+    if end_seconds > cues[-1].start:
+        starts.append(end_seconds)
     starts.append(math.inf)
     result = []
     for cue in cues:
@@ -29,14 +31,25 @@ def deadlines(cues: list[Cue], background_seconds: float) -> list[float]:
     return result
 
 
+def aim(plan: Plan, cue: Cue, deadline: float, pace: str) -> None:
+    """Sets the duration that a model with duration control is asked for. At a natural pace it is never drawled."""
+    if pace == "fill":
+        plan.aim_at_cue(cue.end - cue.start)
+    elif plan.speech_seconds > _room_seconds(cue, deadline):
+        plan.aim_at_cue(max(_room_seconds(cue, deadline), plan.speech_seconds / MAX_ASKED_SPEED))
+
+
 def fit_to_cue(speech: Audio, cue: Cue, deadline: float, stats: RenderStats) -> Audio:
     """The speech, sped up as far as is needed and allowed. The report says what became of it."""
-    room_seconds = max(deadline - cue.start - BREATH_SECONDS, cue.end - cue.start, MIN_ROOM_SECONDS)
-    speed = min(MAX_SPEED, speech.seconds / room_seconds)
+    speed = min(MAX_SPEED, speech.seconds / _room_seconds(cue, deadline))
     if speed > 1:
         speech = faster(speech, speed)
     _report_fit(cue, cue.start + speech.seconds, deadline, speed, stats)
     return speech
+
+
+def _room_seconds(cue: Cue, deadline: float) -> float:
+    return max(deadline - cue.start - BREATH_SECONDS, cue.end - cue.start, MIN_ROOM_SECONDS)
 
 
 def _report_fit(cue: Cue, speech_end: float, deadline: float, speed: float, stats: RenderStats) -> None:

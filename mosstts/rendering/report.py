@@ -27,6 +27,7 @@ class Rendering:
     segments: tuple[ListedTake, ...] = ()
     is_plan: bool = False  # from `plan_only`: there is no audio, and the segments' times are estimates
     left_out: tuple[str, ...] = ()  # of a plan: what would not be spoken, each as "kind: text"
+    video: object = None  # of a dub: the dubbed video, in the form of the front end that made it
 
     def with_left_out(self, more: Iterable[str]) -> "Rendering":
         """Adds what a reader dropped before the text was planned. Only a plan lists that."""

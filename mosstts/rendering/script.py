@@ -8,9 +8,11 @@ from typing import Any
 from ..core.errors import InputError
 from ..core.messages import Message
 from ..core.types import Audio, Request, Voice
+from ..documents import gutenberg
 from ..engine.base import Engine
 from ..engine.validation import validate_length
-from ..text.script import read_script
+from ..text.omissions import Omission, report_lines
+from ..text.script import Script, parse_script
 from ..text.spoken import PAUSE, has_words
 from ..voices.library import VoiceLibrary
 from .cast import FoundVoices, find_voices, library_names, require_cloning
@@ -19,6 +21,8 @@ from .options import Options
 from .report import Rendering
 from .takes.segments import Speaker
 from .timeline import Timeline
+
+MAX_LISTED_LINES = 8
 
 WriteTrack = Callable[[str, Audio], None]
 
@@ -39,7 +43,8 @@ def render_script(
     render_options = Options(**options)
     require_cloning(engine.info, "script")
     validate_length("script", request.text)
-    lines = read_script(request.text, cast, library_names(library))
+    script = _read(request.text, cast, library)
+    lines = script.lines
     spoken_lines = [line for line in lines if has_words(PAUSE.sub("", line.words))]
     names = list(dict.fromkeys(line.name for line in spoken_lines))
     if not names:
@@ -50,6 +55,7 @@ def render_script(
     narration = Narration(engine, replace(request, text=all_words), render_options, found.voices)
     narration.stats.warn(*found.warnings)
     narration.stats.speakers_line = _tracks_line(names, found)
+    narration.stats.notes += [*_narrator_lines(script, names), *report_lines(script.left_out)]
     plan = narration.new_plan()
     for line in lines:
         plan.add(line.words, line.name)
@@ -59,10 +65,30 @@ def render_script(
     mix = narration.new_timeline(render_options.write)
     result = narration.speak(plan, mix, partial(_add_to_track, tracks), copies=1 + len(tracks))
     if result.is_plan:
-        return result
+        return result.with_left_out(map(str, script.left_out))
     for track in tracks.values():
         track.pad_to(mix.seconds)
     return replace(result, tracks={name: track.audio() for name, track in tracks.items()})
+
+
+def _read(text: str, cast: Mapping[str, Voice], library: VoiceLibrary | None) -> Script:
+    """A play from Project Gutenberg loses its licence, and its lines keep their numbers."""
+    book = gutenberg.take_apart(text)
+    header_lines = text.count("\n", 0, text.find(book.text))
+    script = parse_script("\n" * header_lines + book.text, cast, library_names(library))
+    if book.licence:
+        script.left_out.insert(0, Omission("licence", 1, "Project Gutenberg's header and licence"))
+    return script
+
+
+def _narrator_lines(script: Script, names: list[str]) -> list[str]:
+    """The report's line on what fell to the narrator, which is where a name that was not recognised shows."""
+    numbers = script.unnamed_lines
+    if not numbers or len(names) == 1:
+        return []
+    listed = ", ".join(map(str, numbers[:MAX_LISTED_LINES]))
+    more = f" and {len(numbers) - MAX_LISTED_LINES:,} more" if len(numbers) > MAX_LISTED_LINES else ""
+    return [f"The narrator reads what has no name: line {listed}{more}"]
 
 
 def _tracks_line(names: list[str], found: FoundVoices) -> str:

@@ -1,6 +1,7 @@
 """One render of each kind, whose resume keys are pinned. The keys follow from the cuts, targets, seeds and voices."""
 
 import hashlib
+from functools import partial
 
 import mosstts
 from mosstts import Request
@@ -41,7 +42,7 @@ JOBS = {
     "dialogue": ("ttsd", mosstts.render, Request(DIALOGUE, "dialogue", max_new_tokens=200)),
     "dialogue by turns": ("nano", mosstts.render, Request(DIALOGUE, "dialogue", voices=(VOICE,))),
     "script": ("tts", mosstts.render_script, Request(SCRIPT)),
-    "dub": ("tts", mosstts.render_dub, Request(SUBTITLES, voices=(VOICE,))),
+    "dub": ("tts", partial(mosstts.render_dub, pace="fill"), Request(SUBTITLES, voices=(VOICE,))),
     "book": ("tts", read_chapters, Request("", voices=(VOICE,))),
     "book with a held voice": ("tts", read_chapters, Request("")),
 }

@@ -19,8 +19,9 @@ def to_api_graph(workflow, node_info):
 def _widget_names(info):
     for group in ("required", "optional"):
         for name in info["input_order"].get(group, []):
-            kind = info["input"][group][name][0]
-            if isinstance(kind, list) or kind in WIDGET_TYPES:
+            kind, *options = info["input"][group][name]
+            is_socket = options and options[0].get("forceInput")
+            if (isinstance(kind, list) or kind in WIDGET_TYPES) and not is_socket:
                 yield name
             if name == "seed":
                 yield None  # its "control after generate"

@@ -11,9 +11,8 @@ MODEL_HELP = f"a repository id, a folder or one of: {', '.join(model.name for mo
 VOICE_HELP = "a recording, a voice file or a name in the voice library"
 
 
-def add_output(parser: ArgumentParser, default: str) -> None:
-    kinds = ".wav, .flac, .mp3, .opus or .m4a (%(default)s)"
-    parser.add_argument("-o", "--output", type=Path, default=Path(default), help=kinds)
+def add_output(parser: ArgumentParser, default: str, kinds: str = ".wav, .flac, .mp3, .opus or .m4a") -> None:
+    parser.add_argument("-o", "--output", type=Path, default=Path(default), help=f"{kinds} (%(default)s)")
     parser.add_argument("--subtitles", type=Path, metavar="FILE", help="also write the text with its times, as SRT")
 
 

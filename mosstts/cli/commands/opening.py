@@ -18,6 +18,7 @@ from ...models.loading import load
 from ...rendering.options import Options
 from ...runtime.memory import Memory
 from ...text.spoken import Pronunciations
+from ...voices.inspection import MAX_SEARCH_SECONDS
 from ...voices.library import SUFFIX, VoiceLibrary, read_voice
 from .field_names import as_flag
 from .status import StatusLine
@@ -71,7 +72,7 @@ def open_voice(typed: str, transcript: str = "") -> Voice:
     elif not path.is_file() and (library.path(typed) or not path.suffix):
         voice = library.load(typed)
     else:
-        voice = Voice(read_audio(path), "", f"The recording {typed}")
+        voice = Voice(read_audio(path, MAX_SEARCH_SECONDS), "", f"The recording {typed}")
     return replace(voice, transcript=transcript or voice.transcript)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ...audio.files import AudioWriter, check_destination
+from ...audio.video import VideoWriter
 from ...core.errors import InputError
 from ...core.storage import replacing, require_unprotected, writing
 from ...rendering.options import WriteAudio
@@ -41,12 +42,17 @@ def check_text_destination(path: Path) -> None:
     require_unprotected(path)
 
 
-def deliver(flags: Namespace, status: StatusLine, render: Callable[[WriteAudio], Rendering]) -> None:
+def deliver(
+    flags: Namespace,
+    status: StatusLine,
+    render: Callable[[WriteAudio], Rendering],
+    video_writer: VideoWriter | None = None,
+) -> None:
     """Runs `render` with a function that writes to the output file, then writes the subtitles and prints the report."""
     if flags.plan:
         show_plan(flags, status, render(discard))
         return
-    with AudioWriter(flags.output) as writer:
+    with video_writer or AudioWriter(flags.output) as writer:
         result = render(writer.write)
     if flags.subtitles:
         write_text(flags.subtitles, result.subtitles)

@@ -108,9 +108,14 @@ class Plan:
                 segment, target_frames=target, other_targets=tuple(others), share_frames=share
             )
 
+    @property
+    def speech_seconds(self) -> float:
+        """How long the text should take without the pause after it."""
+        return self.seconds - self.segments[-1].pause
+
     def aim_at_cue(self, seconds: float) -> None:
         """Gives each segment a duration target, so that the speech fills a cue as far as `PACE_RANGE` allows."""
-        natural_frames = to_request_frames(self.seconds - self.segments[-1].pause)
+        natural_frames = to_request_frames(self.speech_seconds)
         min_frames = PACE_RANGE[0] * natural_frames
         max_frames = PACE_RANGE[1] * natural_frames
         self._share_duration(max(min_frames, min(to_request_frames(seconds), max_frames)))
