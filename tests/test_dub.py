@@ -54,9 +54,9 @@ def test_stretching_keeps_the_pitch_and_the_end():
     assert stretched.samples[0, -1200:-600].abs().max() > 0.15
 
 
-def test_the_model_is_asked_for_the_slots_length_within_reason(demo):
+def test_to_fill_the_model_is_asked_for_the_slots_length_within_reason(demo):
     engine = Meddled(demo, abilities=catalog.TTS.abilities)
-    dub(engine, (0, 2.4, SIX), (10, 10.1, SIX), (20, 40, SIX))
+    dub(engine, (0, 2.4, SIX), (10, 10.1, SIX), (20, 40, SIX), pace="fill")
     natural = demo.info.expected_frames(SIX)
     assert [request.frames for request in engine.requests] == [30, round(natural * 0.5), round(natural * 1.5)]
 

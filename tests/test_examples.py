@@ -1,8 +1,8 @@
 """Every example workflow through ComfyUI's API, with Demo."""
 
-import av
 import pytest
 from support import examples
+from support.documents import picture_of
 from support.speech import listen
 from support.speech_server import SpeechServer
 from support.workflows import to_api_graph
@@ -25,6 +25,7 @@ EXPECTED = {
     "Saved Voice": ("hello again this is a test how are you today", "f" * 10),
     "Script": ("this is a test good morning how are you today good thank you", "f" * 10 + "m" * 3),
     "Dubbing": ("hello world thank you", "m" * 4),
+    "Revoice a Video": ("hello world thank you", "m" * 4),
     "Remote Server": ("hello again this is a test how are you today", "m" * 10),
 }
 
@@ -73,7 +74,6 @@ def test_example(host, demo, path):
     assert "".join("ab"[word.voice != words[0].voice] if "a" in voices else word.voice[0] for word in words) == voices
     if "Sound" in path.stem:
         assert audio.seconds == 5 and audio.samples.std() > 0.005
-    if "Dubbing" in path.stem:
+    if file.suffix == ".mp4":
         assert [words[0].start, words[2].start, audio.seconds] == pytest.approx([1, 3, 6], abs=0.06)
-        with av.open(str(file)) as video:
-            assert video.streams.video[0].frames == 48
+        assert picture_of(file) == picture_of(host.base / "input" / "film.mp4")

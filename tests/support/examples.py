@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from mosstts import VoiceLibrary
+from mosstts.audio.signal import conform
 from mosstts.engine import catalog
 
 from .cases import demo_voice
@@ -13,6 +14,7 @@ from .documents import srt, write_video
 from .paths import DEMO, ROOT, whisper_folder
 
 EXAMPLES = sorted((ROOT / "example_workflows").glob("*.json"))
+SUBTITLES = srt((1, 2, "Hello world."), (3, 4.5, "Thank you."))
 every_example = pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 
 
@@ -26,21 +28,25 @@ def supply_files(host):
     shutil.copyfile(DEMO / "voices" / "male.wav", inputs / "my_voice.wav")
     shutil.copyfile(DEMO / "voices" / "female.wav", inputs / "her_voice.wav")
     (inputs / "chapter.txt").write_text("Hello world, this is a test.\n\nGood morning, how are you today?", "utf-16")
-    (inputs / "film.srt").write_text(srt((1, 2, "Hello world."), (3, 4.5, "Thank you.")))
+    (inputs / "film.srt").write_text(SUBTITLES)
     if not (inputs / "film.mp4").exists():
         write_video(inputs / "film.mp4", 6)
+        write_video(inputs / "talk.mp4", 6, conform(demo_voice("female").audio, 44100, 1).samples[0].numpy())
     VoiceLibrary(host.base / "user" / "moss-tts" / "voices").save(demo_voice("female"), "Narrator")
 
 
 def for_demo(graph, server):
     """The inputs to change, by node: Demo as the model, and the files that a user would choose."""
     changes = {}
+    is_transcribed = any(node["class_type"] == "MossTTSTranscribe" for node in graph.values())
     recordings = ["my_voice.wav", "her_voice.wav"]
     for key in sorted(graph, key=int, reverse=True):
         if graph[key]["class_type"] == "LoadAudio":
             changes[key] = {"audio": recordings.pop(0)}
         if graph[key]["class_type"] == "LoadVideo":
-            changes[key] = {"file": "film.mp4"}
+            changes[key] = {"file": "talk.mp4" if is_transcribed else "film.mp4"}
+        if graph[key]["class_type"] == "MossTTSCorrectText":
+            changes[key] = {"text": SUBTITLES}
     for key, node in graph.items():
         if "model_variant" in node["inputs"]:
             assert catalog.find(node["inputs"]["model_variant"])
