@@ -2,9 +2,11 @@
 
 from .nodes import NODE_CLASS_MAPPINGS, NODE_DISPLAY_NAME_MAPPINGS
 from .utils.folders import register_models_folder
+from .utils.take_routes import register_take_routes
 
 WEB_DIRECTORY = "./web"
 
 register_models_folder()
+register_take_routes()
 
 __all__ = ["NODE_CLASS_MAPPINGS", "NODE_DISPLAY_NAME_MAPPINGS", "WEB_DIRECTORY"]

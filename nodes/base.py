@@ -12,6 +12,7 @@ from ..utils import backend, canvas, folders
 from ..utils.audio_utils import to_comfy
 from ..utils.constants import AUTO, CATEGORY, SINGLE_TAKE
 from ..utils.pipe import Pipe
+from ..utils.take_lists import store_list
 from . import widgets
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ class GeneratingNode:
         )
         with backend.NodeProgress(node_id, warnings) as on_progress:
             rendering = self.render(moss_pipe.model, request, on_progress=on_progress, **options)
-        return self._result(rendering.with_warnings(warnings))
+        return self._result(rendering.with_warnings(warnings), seed, has_canvas=node_id is not None)
 
     def _sampling(self, mode: str, temperature: float, top_p: float, top_k: int, penalty: float) -> Sampling | None:
         """The widgets' settings, or None for the model's own, which `auto` uses while the widgets are unchanged."""
@@ -100,10 +101,19 @@ class GeneratingNode:
             available |= {"audio": backend.blocker(), "subtitles": backend.blocker(), "tracks": [backend.blocker()]}
         return available
 
-    def _result(self, rendering: Rendering) -> dict[str, Any]:
+    def _result(self, rendering: Rendering, seed: int, has_canvas: bool) -> dict[str, Any]:
         available = self.outputs(rendering)
         outputs = tuple(available[name] for name in self.RETURN_NAMES)
-        return canvas.node_result(outputs, rendering.warnings, rendering.summary)
+        warnings = list(rendering.warnings)
+        take_list = None
+        if has_canvas and rendering.segments:
+            try:
+                take_list = store_list(rendering.segments, seed, rendering.is_plan, rendering.left_out)
+            except OSError as error:
+                warnings.append(
+                    f"The takes are not listed: {folders.take_lists_folder()} cannot be written ({error.strerror})."
+                )
+        return canvas.node_result(outputs, warnings, rendering.summary, take_list)
 
 
 class SpeechNode(GeneratingNode):

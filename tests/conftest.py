@@ -43,7 +43,7 @@ def private_world(monkeypatch, tmp_path, empty_hub):
     """No test may reach the real hub or the user's models."""
     monkeypatch.setenv("HF_ENDPOINT", empty_hub.url)
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub-cache"))
-    for kind in ("models", "voices", "resume", "digests"):
+    for kind in ("models", "voices", "resume", "lists", "digests"):
         monkeypatch.setenv(f"MOSSTTS_{kind.upper()}_DIR", str(tmp_path / kind))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 

@@ -104,7 +104,8 @@ def test_imports_point_one_way_and_only_declared_packages_are_imported():
     for path in (path for folder in ("mosstts", "utils", "nodes") for path in (ROOT / folder).rglob("*.py")):
         own = path.relative_to(ROOT).with_suffix("").parts
         allowed = {*sys.stdlib_module_names, *declared, "llvmlite", "flash_attn", "PIL"}
-        allowed |= {"comfy", "comfy_api", "comfy_execution", "folder_paths", "server"} if own[0] == "utils" else set()
+        if own[0] == "utils":
+            allowed |= {"aiohttp", "comfy", "comfy_api", "comfy_execution", "folder_paths", "server"}
         for is_ours, parts in imported_modules(path):
             if is_ours:
                 importer, imported = package_of(own), package_of(parts)

@@ -14,11 +14,18 @@ STATUS_EVENT = "moss-tts.status"
 FIELDS_EVENT = "moss-tts.fields"
 
 
-def node_result(outputs: tuple, warnings: Sequence[str], summary: str = "") -> dict[str, Any]:
-    """A node's return value, with the warnings and the summary to show on it. ComfyUI caches them with the outputs."""
+def node_result(
+    outputs: tuple, warnings: Sequence[str], summary: str = "", take_list: str | None = None
+) -> dict[str, Any]:
+    """A node's return value, with the warnings and the summary to show on it. ComfyUI caches them with the outputs.
+
+    `take_list` is the id of a stored list of takes.
+    """
     for warning in warnings:
         logging.warning("MOSS-TTS: %s", warning)
     report = {"moss_warnings": [str(warning) for warning in warnings], "moss_summary": [str(summary)]}
+    if take_list is not None:
+        report["moss_take_list"] = [take_list]
     return {"ui": report, "result": outputs}
 
 

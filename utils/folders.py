@@ -37,6 +37,10 @@ def resume_folder() -> Path:
     return _user_folder("resume")
 
 
+def take_lists_folder() -> Path:
+    return _user_folder("lists")
+
+
 def voice_library() -> VoiceLibrary:
     return VoiceLibrary(_user_folder("voices"))
 
@@ -85,7 +89,7 @@ def _input_folder() -> Path:
 
 
 def _user_folder(kind: str) -> Path:
-    """The pack's folder for `voices` or `resume`, which an environment variable can move."""
+    """The pack's folder for `voices`, `resume` or `lists`, which an environment variable can move."""
     override = os.environ.get(f"MOSSTTS_{kind.upper()}_DIR")
     if override:
         return Path(override).expanduser()

@@ -16,10 +16,10 @@ from ..engine.base import Engine
 from ..engine.validation import TEXT_INPUTS, require_first_frame
 from ..text.spoken import Pronunciations
 from .admission import admit_for_segments, admit_quote_voice, speaks_by_turns
-from .options import Options, WriteAudio
+from .options import DEFAULT_LUFS, Options, WriteAudio
 from .report import Rendering
 from .sentence_cues import sentence_cues
-from .take_list import ListedTake
+from .take_list import ListedTake, peaks_of
 from .takes.archive import Wanted
 from .takes.duration import fit_to_share
 from .takes.planning import PACE_RANGE, Plan
@@ -27,7 +27,6 @@ from .takes.recorder import KeptTake, TakeRecorder
 from .takes.segments import NARRATOR, QUOTES, Segment, Speaker
 from .timeline import Timeline, require_memory
 
-DEFAULT_LUFS = -20.0
 MAX_QUOTED_CHARS = 60
 
 # Called for each segment with its speaker, its start in seconds and its audio.
@@ -136,7 +135,7 @@ class Narration:
         audio = silence.trimmed(take.result.audio)
         if audio.seconds and speed != 1:
             audio = faster(audio, speed)
-        self.stats.segments.append(_listed(segment, take, start_seconds, start_seconds + audio.seconds))
+        self.stats.segments.append(_listed(segment, take, start_seconds, audio))
         if not audio.seconds:
             return audio
         return Audio(levelled(audio.samples, audio.rate, self._lufs), audio.rate)
@@ -212,11 +211,21 @@ def _expected(plan: Plan, wanted_takes: Iterator[Wanted], start: float) -> Itera
         start = end + plan.pause_after(segment)
 
 
-def _listed(segment: Segment, take: KeptTake, start: float, end: float) -> ListedTake:
+def _listed(segment: Segment, take: KeptTake, start: float, audio: Audio) -> ListedTake:
+    end = start + audio.seconds
     chapter = segment.chapter.number if segment.chapter else None
     doubt = str(take.result.fault)
     return ListedTake(
-        take.id, chapter, segment.speaker_label, start, end, segment.words, take.number, doubt, take.stored
+        take.id,
+        chapter,
+        segment.speaker_label,
+        start,
+        end,
+        segment.words,
+        take.number,
+        doubt,
+        take.stored,
+        peaks_of(audio),
     )
 
 

@@ -22,6 +22,8 @@ from ..core.types import (
 from ..engine.validation import require_range
 from .takes.retakes import Retakes, read_retakes
 
+DEFAULT_LUFS = -20.0
+
 WriteAudio = Callable[[Audio], None]
 
 

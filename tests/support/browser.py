@@ -22,7 +22,7 @@ RUN = """async () => {
 # The node's report as it is on the page: an element that is not attached shows nothing.
 REPORT = """(id) => {
   const element = app.canvas.graph.getNodeById(id).widgets?.find(({name}) => name === "moss_report")?.element;
-  return element?.checkVisibility() ? element.innerText : "";
+  return element?.checkVisibility() ? element.querySelector(".moss-tts-report").innerText : "";
 }"""
 
 

@@ -33,20 +33,22 @@ function inTurn(task) {
 function refresh() {
   // During a load the canvas already has the new workflow's nodes, while the old workflow is still the active one.
   if (loadsInProgress > 0) return;
-  const { reports } = activeRecord();
+  const { reports, takeLists } = activeRecord();
   const reportsByNode = new Map();
+  const takeListIds = new Map();
   for (const [id, node] of allNodes()) {
     if (!isOurs(node.comfyClass)) continue;
     if (!reportsByNode.has(node)) reportsByNode.set(node, []);
     if (reports[id]?.nodeType === node.comfyClass) reportsByNode.get(node).push({ id, ...reports[id] });
+    if (takeLists[id]?.nodeType === node.comfyClass) takeListIds.set(node, takeLists[id].id);
   }
-  for (const [node, found] of reportsByNode) showReports(node, found);
+  for (const [node, found] of reportsByNode) showReports(node, found, takeListIds.get(node));
 }
 
 function handle(type, event) {
   const record = allRecords().find(({ jobs }) => event.prompt_id in jobs);
   if (!record) return; // The job is another client's, or its workflow was closed.
-  const job = new Job(record.reports, record.jobs[event.prompt_id]);
+  const job = new Job(record, record.jobs[event.prompt_id]);
   HANDLERS[type]?.(job, event);
   if (ENDINGS.includes(type)) {
     job.stop();
@@ -57,7 +59,7 @@ function handle(type, event) {
 /** Notes the server's answer to a prompt: a job with an id, a refusal, or both. */
 function noteSubmission(record, nodeTypes, answer) {
   const submission = { nodeTypes, nodeErrors: answer.node_errors ?? {} };
-  const job = new Job(record.reports, submission);
+  const job = new Job(record, submission);
   if (answer.prompt_id) {
     record.jobs[answer.prompt_id] = submission;
     job.showRefusals();
@@ -96,7 +98,7 @@ function watchLoads() {
 async function catchUp() {
   for (const record of allRecords()) {
     for (const [promptId, submission] of Object.entries(record.jobs)) {
-      new Job(record.reports, submission).stop(); // A job that still runs sends its status again.
+      new Job(record, submission).stop(); // A job that still runs sends its status again.
       const reply = await api.fetchApi(`/history/${promptId}`);
       const entry = (await reply.json())[promptId];
       if (entry) replay(promptId, entry);
@@ -120,7 +122,7 @@ app.registerExtension({
     }
     api.addEventListener("reconnected", () => inTurn(catchUp));
     // The nodes that are added to a cleared workflow take the ids of the old ones.
-    api.addEventListener("graphCleared", () => (activeRecord().reports = {}));
+    api.addEventListener("graphCleared", () => Object.assign(activeRecord(), { reports: {}, takeLists: {} }));
   },
   setup() {
     inTurn(catchUp);

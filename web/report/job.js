@@ -25,8 +25,9 @@ function exceptionText({ exception_type: type, exception_message: message }) {
 
 export class Job {
   /** `nodeErrors` are ComfyUI's reasons for refusing nodes. It still runs the outputs that do not need those. */
-  constructor(reports, { nodeTypes, nodeErrors }) {
+  constructor({ reports, takeLists }, { nodeTypes, nodeErrors }) {
     this.reports = reports;
+    this.takeLists = takeLists;
     this.nodeTypes = nodeTypes;
     this.nodeErrors = nodeErrors;
   }
@@ -50,6 +51,9 @@ export class Job {
   finishNode(id, output) {
     if (!output?.moss_summary) return;
     this.replace(id, { warnings: output.moss_warnings, summary: output.moss_summary.join("\n") });
+    // A list outlasts the report, so that it stays in view while a retake is made, and after a run that fails.
+    if (output.moss_take_list) this.takeLists[id] = { nodeType: this.nodeTypes[id], id: output.moss_take_list[0] };
+    else delete this.takeLists[id];
   }
 
   fail(event) {

@@ -1,6 +1,7 @@
-// Draws the panel at the foot of a node: first the error and the warnings, then the status or the summary.
+// Draws the panel at the foot of a node: its list of takes, the error and the warnings, and the status or the summary.
 import { unfoldInputs } from "../advanced.js";
 import { isChinese, setExtraHeight } from "../nodes.js";
+import { TakeList } from "../takes/list.js";
 
 const WIDGET_NAME = "moss_report";
 const WIDGET_MARGIN = 10; // what the classic canvas leaves on each side of a DOM widget
@@ -50,15 +51,19 @@ class Panel {
     this.shownJson = "[]";
     this.body = document.createElement("div");
     this.status = textElement("moss-tts-status", "");
-    this.content = textElement("moss-tts-report", "");
-    this.content.append(this.body, this.status);
+    this.report = textElement("moss-tts-report", "");
+    this.report.append(this.body, this.status);
+    this.takes = new TakeList(node);
+    this.content = textElement("moss-tts-content", "");
+    this.content.append(this.takes.element, this.report);
     // ComfyUI sets this element's size, so the content has an element of its own, which can be measured.
     this.element = textElement("moss-tts-panel", "");
     this.element.append(this.content);
     new ResizeObserver(() => requestAnimationFrame(() => this.fitContent())).observe(this.content);
   }
 
-  show(reports) {
+  show(reports, takeListId) {
+    this.takes.show(takeListId);
     this.status.textContent = reports.find((report) => report.status)?.status ?? "";
     // New elements start scrolled to the top. They are made only for a new report, so that a reader keeps their place.
     const json = JSON.stringify(reports.map((report) => ({ ...report, status: undefined })));
@@ -67,7 +72,7 @@ class Panel {
       this.body.replaceChildren(...elementsOf(reports));
       this.unfoldNamedInputs(reports);
     }
-    if (this.content.textContent) this.addWidget();
+    if (this.report.textContent || takeListId) this.addWidget();
     else this.removeWidget();
   }
 
@@ -109,8 +114,8 @@ class Panel {
   }
 }
 
-/** Shows a node's reports, each with the execution `id` that it is for. Without any, the panel is taken away. */
-export function showReports(node, reports) {
-  if (!panels.has(node) && reports.length > 0) panels.set(node, new Panel(node));
-  panels.get(node)?.show(reports);
+/** Shows a node's reports, each with its execution `id`, and its list of takes. Without either, the panel goes. */
+export function showReports(node, reports, takeListId) {
+  if (!panels.has(node) && (reports.length > 0 || takeListId)) panels.set(node, new Panel(node));
+  panels.get(node)?.show(reports, takeListId);
 }

@@ -10,15 +10,16 @@ const STORAGE_KEY = "moss-tts.reports";
 // The key is ComfyUI's workflow object. A graph's id would not do, since two tabs of one template have the same id,
 // and a path changes when the workflow is first saved.
 const records = new WeakMap();
-const beforeReload = new Map(JSON.parse(sessionStorage.getItem(STORAGE_KEY) ?? "[]")); // path -> record
+const stored = JSON.parse(sessionStorage.getItem(STORAGE_KEY) ?? "[]");
+const beforeReload = new Map(stored.map(([path, record]) => [path, { ...emptyRecord(), ...record }]));
 
 function workflowStore() {
   return app.extensionManager.workflow;
 }
 
-/** A workflow's record: `reports` by execution id, and its unfinished `jobs` by prompt id. */
+/** A workflow's record: `reports` and `takeLists` by execution id, and its unfinished `jobs` by prompt id. */
 function emptyRecord() {
-  return { reports: {}, jobs: {} };
+  return { reports: {}, takeLists: {}, jobs: {} };
 }
 
 function recordOf(workflow) {
