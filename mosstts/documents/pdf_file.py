@@ -21,6 +21,7 @@ MAX_CHARACTERS = 20_000_000
 MAX_LINES = 1_000_000
 MAX_BOOKMARKS = 100_000
 SAMPLED_LETTERS = 5  # of a line, for its size and its baseline
+INITIAL_SIZE = 1.5  # times the text's size
 RAISED_SIZE = 0.85  # of the line's size, which a raised mark stays below
 RAISED_HEIGHT = 0.15  # of the line's size, which a raised mark stands above the baseline
 
@@ -28,6 +29,9 @@ PDFIUM_LOCK = threading.Lock()  # PDFium must not run in two threads at once, ev
 LINE_END_HYPHEN = "\x02"  # PDFium's code for a hyphen that ends a line, after which it writes no line end
 PIECE = re.compile(f"[^\\s{LINE_END_HYPHEN}][^\\r\\n{LINE_END_HYPHEN}]*{LINE_END_HYPHEN}?")
 LETTER = re.compile(r"[^\W\d_]")
+INITIAL = re.compile(r"[\"'“‘«„]?[^\W\d_]['’]?")
+RIGHT_TO_LEFT_WORD = re.compile("[\u05b0-\u05ea\u0620-\u065f\u066e-\u06d3\ufb1d-\ufdff\ufe70-\ufefc]{2,}")
+ARABIC_SHAPES = re.compile("[\ufb50-\ufdff\ufe70-\ufefc]")  # a letter's forms by its place in the word
 MARK = re.compile(r"\d{1,3}|[*∗†‡]{1,3}")
 UNKNOWN_CHARACTER = re.compile("[\x00\x01\x03-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffd-\uffff]")
 # A line's text holds its raised marks between these two, which no text from PDFium keeps.
@@ -141,7 +145,7 @@ class _PageText:
         self._text = "".join(chr(code) if code <= sys.maxunicode else UNKNOWN for code in codes)
 
     def lines(self) -> list[Line]:
-        """PDFium also breaks a line at a raised mark or a large initial, so such pieces are joined again."""
+        """PDFium also breaks a line at a raised mark, so such pieces are joined again."""
         spans: list[tuple[int, int]] = []
         previous = None
         for piece in PIECE.finditer(self._text):
@@ -182,8 +186,14 @@ class _PageText:
             is_raised = glyph.size < RAISED_SIZE * line.size and height > RAISED_HEIGHT * line.size
             return f"{RAISED_START}{mark[0]}{RAISED_END}" if is_raised else mark[0]
 
-        text = MARK.sub(marked, UNKNOWN_CHARACTER.sub(UNKNOWN, self._text[start:end]))
-        text = re.sub(r"^(\w)\r\n", r"\1", text).replace(LINE_END_HYPHEN, "-")
+        def in_reading_order(word: re.Match[str]) -> str:
+            first, last = (self._glyph(start + index).turned(line.angle)[0] for index in (word.start(), word.end() - 1))
+            return word[0][::-1] if first < last else word[0]
+
+        text = RIGHT_TO_LEFT_WORD.sub(in_reading_order, self._text[start:end])  # PDFium gives some words backwards
+        text = MARK.sub(marked, UNKNOWN_CHARACTER.sub(UNKNOWN, text))
+        text = text.replace(LINE_END_HYPHEN, "-")
+        text = ARABIC_SHAPES.sub(lambda shape: unicodedata.normalize("NFKC", shape[0]), text)
         text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # PDFium gives pairs of surrogates
         return line._replace(text=composed(" ".join(text.split())))
 
@@ -194,6 +204,10 @@ def _spread(start: int, end: int) -> list[int]:
 
 def _goes_on_beside(first: Line, second: Line) -> bool:
     size = max(first.size, second.size)
-    is_initial = len(first.text) == 1 and first.text.isupper() and first.size > 1.5 * second.size
-    is_level = abs(second.depth - first.depth) < (size if is_initial else 0.6 * size)
+    is_level = abs(second.depth - first.depth) < 0.6 * size and not is_initial(first, second.size)
     return first.angle == second.angle and is_level and second.start > first.end - size
+
+
+def is_initial(line: Line, text_size: float) -> bool:
+    """Whether the line is only the large first letter of a paragraph."""
+    return line.size > INITIAL_SIZE * text_size and line.text.isupper() and bool(INITIAL.fullmatch(line.text))

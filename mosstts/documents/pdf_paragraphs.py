@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..text import wrapping
 from ..text.hyphens import Vocabulary
 from ..text.split import ends_sentence
-from .pdf_file import Line
+from .pdf_file import Line, is_initial
 from .pdf_margins import LARGE_SIZE, Body
 
 PARAGRAPH_GAP = 1.2  # times the leading
@@ -15,6 +15,8 @@ SIZE_CHANGE = 1.12
 MIN_INDENT = 0.7  # times the type's size
 MIN_FULL_COLUMNS = 24  # shorter lines are a list or a table, however even they are
 MIN_FULL_SHARE = 0.4  # of a column's lines, for its edge to be a margin and not merely the longest verse
+MAX_INITIALS_A_PAGE = 20
+ONE_LETTER_WORDS = "AIOÀЯВС"
 LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"})
 BREAKING_OFF = re.compile('(?::|—[”’"»]?)$')
 NO_SPACE_AFTER = re.compile(r"(?<=\S[–—/])\n")  # a line may break after these with no space
@@ -38,8 +40,9 @@ class Paragraph(NamedTuple):
 
 
 def paragraphs(pages: list[list[Line]], body: Body) -> Iterator[Paragraph]:
+    vocabulary = Vocabulary("\n".join(line.text.translate(LIGATURES) for page in pages for line in page))
+    pages = [_with_initials(page, body, vocabulary) for page in pages]
     lines = [line for number, page in enumerate(pages) for line in _set_lines(page, number)]
-    vocabulary = Vocabulary("\n".join(line.line.text for line in lines))
     run: list[SetLine] = []
     for line in lines:
         if run and _opens_paragraph(run, line, body):
@@ -48,6 +51,30 @@ def paragraphs(pages: list[list[Line]], body: Body) -> Iterator[Paragraph]:
         run.append(line)
     if run:
         yield _joined(run, vocabulary, body)
+
+
+def _with_initials(page: list[Line], body: Body, vocabulary: Vocabulary) -> list[Line]:
+    """Puts each large first letter before the highest line beside it. A file may draw it at any time."""
+    lines = list(page)
+    initials = [index for index, line in enumerate(page) if is_initial(line, body.size)]
+    for index in initials[:MAX_INITIALS_A_PAGE]:
+        initial = page[index]
+        beside = [place for place, line in enumerate(lines) if _is_beside(initial, line)]
+        if beside:
+            first = min(beside, key=lambda place: lines[place].depth)
+            for place in beside:
+                lines[place] = lines[place]._replace(start=initial.start)  # they are not indented
+            text = lines[first].text
+            is_word = initial.text[-1] in ONE_LETTER_WORDS and not vocabulary.has_first_word(initial.text + text)
+            lines[first] = lines[first]._replace(text=initial.text + " " * is_word + text)
+            lines[index] = initial._replace(text="")
+    return lines
+
+
+def _is_beside(initial: Line, line: Line) -> bool:
+    is_level = -line.size < initial.depth - line.depth < initial.size
+    is_near = initial.start < line.start < initial.end + initial.size
+    return is_level and is_near and bool(line.text) and line.size < initial.size
 
 
 def _set_lines(page: list[Line], number: int) -> Iterator[SetLine]:
@@ -96,7 +123,7 @@ def _opens_paragraph(run: list[SetLine], below: SetLine, body: Body) -> bool:
     leading = body.leading * max(1, large / body.size)
     if below.line.depth - above.line.depth > PARAGRAPH_GAP * leading:
         return not (goes_on and _is_full(above, below))
-    if below.line.text[0].islower() or below.indent < MIN_INDENT * large:
+    if below.line.text[0].islower() or below.indent < max(MIN_INDENT * large, above.indent - MIN_INDENT * large):
         return False
     if not is_finished:  # speech that breaks off, unlike verse, ends in a mark
         return not _is_full(above, below) and bool(BREAKING_OFF.search(above.line.text))

@@ -6,6 +6,9 @@ from collections import Counter
 from .split import HYPHENS, SOFT_HYPHENS
 
 MAX_WORD_LETTERS = 60
+MIN_WORDS_FOR_HABIT = 2000
+MIN_HYPHENS_FOR_HABIT = 5
+MIN_KNOWN_SHARE = 0.1  # of the broken words, which a text that is hyphenated also has whole
 WORD = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)*")
 LAST_WORD = re.compile(r"(?:[^\W\d_]+-)?[^\W\d_]+$")
 HYPHEN_AT_LINE_END = re.compile(rf"(?<=\w)(?P<hyphen>[{HYPHENS}])[ \t]*\r?\n[ \t]*(?=\w)")
@@ -23,6 +26,19 @@ class Vocabulary:
     def __init__(self, text: str = "") -> None:
         whole_words = HYPHEN_AT_LINE_END.sub("\u02bc", text)  # a letter that no word has, so that halves do not count
         self._counts = Counter(map(re.Match.group, WORD.finditer(whole_words.lower())))
+        self._hyphens_are_typed = self._breaks_only_compounds(text)
+
+    def has_first_word(self, text: str) -> bool:
+        word = WORD.search(text)
+        return word is not None and word[0].lower() in self._counts
+
+    def _breaks_only_compounds(self, text: str) -> bool:
+        """Word processors break a line only at a typed hyphen. The joined halves are then found nowhere else."""
+        if self._counts.total() < MIN_WORDS_FOR_HABIT:
+            return False
+        joined = ["".join(_halves(line_end)).lower() for line_end in HYPHEN_AT_LINE_END.finditer(text)]
+        known = sum(word in self._counts for word in joined)
+        return len(joined) >= MIN_HYPHENS_FOR_HABIT and known < MIN_KNOWN_SHARE * len(joined)
 
     def joint(self, start: str, end: str) -> str:
         """What belongs between two halves that had a hyphen and a line end between them."""
@@ -37,7 +53,14 @@ class Vocabulary:
             return "- "
         are_words = all(len(half) > 2 and self._counts[half] for half in (start, end))
         is_compound = "-" in start + end or start in COMPOUND_STARTS or len(start) == 1
-        return "-" if are_words or is_compound else ""
+        return "-" if are_words or is_compound or self._hyphens_are_typed else ""
+
+
+def _halves(line_end: re.Match[str]) -> tuple[str, str]:
+    text = line_end.string
+    start = LAST_WORD.search(text[max(0, line_end.start() - MAX_WORD_LETTERS) : line_end.start()])
+    end = WORD.match(text, line_end.end(), line_end.end() + MAX_WORD_LETTERS)
+    return start[0] if start else "", end[0] if end else ""
 
 
 NO_VOCABULARY = Vocabulary()
@@ -49,8 +72,6 @@ def join_hyphenated(text: str, vocabulary: Vocabulary = NO_VOCABULARY) -> str:
     def joint(line_end: re.Match[str]) -> str:
         if line_end["hyphen"] in SOFT_HYPHENS:
             return ""
-        start = LAST_WORD.search(text[max(0, line_end.start() - MAX_WORD_LETTERS) : line_end.start()])
-        end = WORD.match(text, line_end.end(), line_end.end() + MAX_WORD_LETTERS)
-        return vocabulary.joint(start[0] if start else "", end[0] if end else "")
+        return vocabulary.joint(*_halves(line_end))
 
     return HYPHEN_AT_LINE_END.sub(joint, text)
