@@ -31,6 +31,7 @@ PIECE = re.compile(f"[^\\s{LINE_END_HYPHEN}][^\\r\\n{LINE_END_HYPHEN}]*{LINE_END
 LETTER = re.compile(r"[^\W\d_]")
 INITIAL = re.compile(r"[\"'“‘«„]?[^\W\d_]['’]?")
 RIGHT_TO_LEFT_WORD = re.compile("[\u05b0-\u05ea\u0620-\u065f\u066e-\u06d3\ufb1d-\ufdff\ufe70-\ufefc]{2,}")
+ALEF_AND_LAM = re.compile("[\u0622\u0623\u0625\u0627]\u0644")  # in one place, they are the ligature lam-alef, backwards
 ARABIC_SHAPES = re.compile("[\ufb50-\ufdff\ufe70-\ufefc]")  # a letter's forms by its place in the word
 MARK = re.compile(r"\d{1,3}|[*∗†‡]{1,3}")
 UNKNOWN_CHARACTER = re.compile("[\x00\x01\x03-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffd-\uffff]")
@@ -186,9 +187,16 @@ class _PageText:
             is_raised = glyph.size < RAISED_SIZE * line.size and height > RAISED_HEIGHT * line.size
             return f"{RAISED_START}{mark[0]}{RAISED_END}" if is_raised else mark[0]
 
+        def along(index: int) -> float:
+            return self._glyph(start + index).turned(line.angle)[0]
+
         def in_reading_order(word: re.Match[str]) -> str:
-            first, last = (self._glyph(start + index).turned(line.angle)[0] for index in (word.start(), word.end() - 1))
-            return word[0][::-1] if first < last else word[0]
+            if along(word.start()) < along(word.end() - 1):
+                return word[0][::-1]
+            return ALEF_AND_LAM.sub(lambda pair: mended_ligature(pair, word.start() + pair.start()), word[0])
+
+        def mended_ligature(pair: re.Match[str], index: int) -> str:
+            return pair[0][::-1] if along(index) == along(index + 1) else pair[0]
 
         text = RIGHT_TO_LEFT_WORD.sub(in_reading_order, self._text[start:end])  # PDFium gives some words backwards
         text = MARK.sub(marked, UNKNOWN_CHARACTER.sub(UNKNOWN, text))
