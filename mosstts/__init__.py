@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .rendering.report import Rendering
     from .rendering.script import render_script
     from .rendering.speech import render
+    from .rendering.streaming.stream import stream
     from .voices.library import VoiceLibrary, read_voice, write_voice
 
 __version__ = "0.1.0"
@@ -44,6 +45,7 @@ _ON_FIRST_USE = {
     "render": "rendering.speech",
     "render_dub": "rendering.dub",
     "render_script": "rendering.script",
+    "stream": "rendering.streaming.stream",
     "transcribe": "listening.transcription",
     "write_audio": "audio.files",
     "write_voice": "voices.library",
@@ -76,6 +78,7 @@ __all__ = [
     "render",
     "render_dub",
     "render_script",
+    "stream",
     "transcribe",
     "write_audio",
     "write_voice",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from .. import mosstts
 from ..mosstts import InputError, Request, Sampling
 from ..mosstts.text.languages import language_name
-from ..utils import backend, canvas, folders
+from ..utils import backend, canvas, folders, playback
 from ..utils.audio_utils import to_comfy
 from ..utils.constants import AUTO, CATEGORY, SINGLE_TAKE
 from ..utils.pipe import Pipe
@@ -72,6 +72,8 @@ class GeneratingNode:
             max_new_tokens=max_new_tokens,
             seed=seed,
         )
+        if isinstance(self, SpeechNode) and mode != SINGLE_TAKE:
+            options |= playback.render_options(node_id)
         with backend.NodeProgress(node_id, warnings) as on_progress:
             rendering = self.render(moss_pipe.model, request, on_progress=on_progress, **options)
         return self._result(rendering.with_warnings(warnings), seed, has_canvas=node_id is not None)

@@ -12,7 +12,7 @@ from . import widgets
 
 
 class MossTTSRemote:
-    DESCRIPTION = "Uses your SGLang-Omni or vLLM-Omni servers in place of the Model Loader."
+    DESCRIPTION = "Uses your mosstts serve, SGLang-Omni or vLLM-Omni servers in place of the Model Loader."
     CATEGORY = CATEGORY
     FUNCTION = "connect"
     RETURN_TYPES = (PIPE,)

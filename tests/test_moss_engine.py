@@ -12,7 +12,7 @@ from support.speech import said, words_of
 import mosstts
 from mosstts import Audio, GenerationError, Request, Voice
 from mosstts.core.types import ignore_progress
-from mosstts.models.moss.codec.network import Decoder
+from mosstts.models.moss.codec.network import DecoderStream
 from mosstts.models.moss.references import DraftJob
 from mosstts.runtime.computing import computing
 
@@ -106,15 +106,15 @@ def test_a_decoder_that_overflows_float16_decodes_again_in_float32(demo, monkeyp
     decoder = engine.codec.decoder
     decoder.change_placement(replace(decoder.placement, dtype=torch.float16, storage="float16"))
     overflowing = {torch.float16}
-    decode = Decoder.decode
+    feed = DecoderStream.feed
 
-    def overflow(network, codes, on_progress):
-        if network.placement.dtype in overflowing:
+    def overflow(stream, codes, on_layer):
+        if stream.decoder.placement.dtype in overflowing:
             return torch.full((1, len(codes)), torch.inf)
-        return decode(network, codes, on_progress)
+        return feed(stream, codes, on_layer)
 
     (expected,) = demo.generate(REQUESTS[:1])
-    monkeypatch.setattr(Decoder, "decode", overflow)
+    monkeypatch.setattr(DecoderStream, "feed", overflow)
     assert_close(engine.generate(REQUESTS[:1])[0].audio.samples, expected.audio.samples, 0.01)
     overflowing.add(torch.float32)
     with pytest.raises(GenerationError, match="not finite"):

@@ -32,7 +32,7 @@ SCHEMAS = {
     "sglang-omni": ("CreateSpeechRequest", "sglang_omni/client/types", "sglang_omni/serve/protocol"),
     "vllm-omni": ("OpenAICreateSpeechRequest", "vllm_omni/entrypoints/openai/protocol/audio"),
 }
-both_kinds = pytest.mark.parametrize("kind", DIALECTS)
+both_kinds = pytest.mark.parametrize("kind", ["sglang-omni", "vllm-omni"])
 
 
 @pytest.fixture(autouse=True)

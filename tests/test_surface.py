@@ -29,7 +29,7 @@ LAYERS = [
     {"engine"},
     {"voices", "listening", "documents"},
     {"models", "rendering"},
-    {"tuning"},
+    {"tuning", "server"},
     {"__init__"},
     {"cli"},
     {"run", "__main__", "utils"},

@@ -1,6 +1,6 @@
-"""What a node tells the browser: its status, its report, and the inputs that an error names.
+"""What a node tells the browser: its status, its report, its finished segments, and the inputs that an error names.
 
-`web/report/events.js` receives all of it.
+`web/report/events.js` receives all of it but the finished segments, which `web/player.js` plays.
 """
 
 import logging
@@ -12,6 +12,7 @@ from ..mosstts.core.messages import Field
 
 STATUS_EVENT = "moss-tts.status"
 FIELDS_EVENT = "moss-tts.fields"
+SEGMENT_EVENT = "moss-tts.segment"
 
 
 def node_result(
@@ -40,13 +41,26 @@ def send_error_fields(error: MossError) -> None:
     _send(FIELDS_EVENT, {"fields": fields})
 
 
+def send_segment(file: dict[str, str] | None) -> None:
+    """Sends a finished segment's file, as ComfyUI's /view names it. None says that segments are to come."""
+    _send(SEGMENT_EVENT, {"file": file})
+
+
+def has_client() -> bool:
+    """A prompt from the API may have no client, and ComfyUI would then send its events to every browser."""
+    return getattr(_server(), "client_id", None) is not None
+
+
 def _send(event: str, content: dict[str, Any]) -> None:
     """Sends an event about the running node to the client that queued the prompt."""
-    from server import PromptServer
-
-    server = getattr(PromptServer, "instance", None)
-    # A prompt from the API may have no client, and ComfyUI would then send the event to every browser.
-    if server is None or server.client_id is None:
+    if not has_client():
         return
+    server = _server()
     address = {"prompt_id": server.last_prompt_id, "node": server.last_node_id}
     server.send_sync(event, address | content, server.client_id)
+
+
+def _server() -> Any:
+    from server import PromptServer
+
+    return getattr(PromptServer, "instance", None)

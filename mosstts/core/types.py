@@ -28,7 +28,7 @@ MAX_DIFFUSION_STEPS = 500
 MAX_GUIDANCE = 20.0
 PRECISIONS = ("auto", "bfloat16", "float32", "int8", "int4")
 KV_CACHES = ("auto", "int8")
-SERVER_KINDS = ("auto", "sglang-omni", "vllm-omni")
+SERVER_KINDS = ("auto", "sglang-omni", "vllm-omni", "mosstts")
 MAX_CONCURRENCY = 256
 
 Task = Literal["speech", "design", "sound", "dialogue"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -14,8 +14,9 @@ from ..core.errors import GenerationError
 from ..core.types import OnProgress, Progress
 from ..layers.cache import CacheShape
 from ..runtime.graphs import GraphRunner
-from .job import Generated, Job
+from .job import Generated, Job, shared_tokens
 from .network import Network
+from .prefix_cache import PrefixCache
 from .state import DecodeState
 
 # Caches come in these sizes. A graph is lost when its cache changes, so graphs get the coarser ones.
@@ -78,6 +79,7 @@ class Batch:
     def __init__(self, graphs: GraphRunner) -> None:
         self.graphs = graphs
         self.rows: list[Row] = []
+        self.prefixes = PrefixCache()
         self._state: DecodeState | None = None
         self._views: dict[int, DecodeState] = {}
         self._peak_rows = 0
@@ -107,16 +109,19 @@ class Batch:
             self._resize(rows, capacity, max_bytes)
 
     def join(self, network: Network, job: Job, on_progress: OnProgress) -> None:
-        """Read the job's prompt into the next row. What it shares with a running one, such as a voice, is copied."""
+        """Read the job's prompt into the next row. What has been read before, such as a voice, is copied."""
         assert self._state is not None
         index = len(self.rows)
-        shared = [_shared_tokens(job, row.job) for row in self.rows]
-        start = max(shared, default=0)
-        if start:
-            self._state.cache.copy_row(shared.index(start), index, start)
-        network.prefill(
-            self._state, index, job, start, lambda read: on_progress(Progress("reading", read, len(job.prompt)))
-        )
+
+        def report(read: int) -> None:
+            on_progress(Progress("reading", read, len(job.prompt)))
+
+        if job.reusable_tokens:
+            start = job.reusable_tokens
+            self._read_reusable(network, job.prompt[:start], index, report)
+        else:
+            start = self._copy_shared(job, index)
+        network.prefill(self._state, index, job, start, report)
         self.rows.append(Row(job))
 
     def leave(self, row: Row) -> None:
@@ -154,6 +159,23 @@ class Batch:
         all_ends = torch.stack(ends, 1).tolist()
         for row, row_tokens, row_ends in zip(self.rows, all_tokens, all_ends, strict=True):
             row.extend(row_tokens, row_ends)
+
+    def _read_reusable(self, network: Network, tokens: Tensor, index: int, report: Callable[[int], None]) -> None:
+        """The prompt is cut here whether or not its opening is kept, so that both cases round alike."""
+        assert self._state is not None
+        cache = self._state.cache
+        if not self.prefixes.restore(tokens, cache, index):
+            network.read(cache, index, tokens, 0, report)
+            self.prefixes.store(tokens, cache, index)
+
+    def _copy_shared(self, job: Job, index: int) -> int:
+        """Copy the longest opening that the job shares with a running one, and return its length."""
+        assert self._state is not None
+        shared = [shared_tokens(job, row.job) for row in self.rows]
+        length = max(shared, default=0)
+        if length:
+            self._state.cache.copy_row(shared.index(length), index, length)
+        return length
 
     def _stepped_state(self, network: Network, span: int) -> tuple[DecodeState, int]:
         """The rows and the span of the next steps. Both are rounded up for graphs, which have one shape each."""
@@ -213,10 +235,3 @@ def cache_bytes(shape: CacheShape, jobs: Sequence[Job | Row]) -> int:
 
 def _round_up(number: int, multiple: int) -> int:
     return math.ceil(number / multiple) * multiple
-
-
-def _shared_tokens(job: Job, other: Job) -> int:
-    """How far the two prompts agree. The job's last token is never shared, because its output starts the take."""
-    length = min(len(job.prompt) - 1, len(other.prompt))
-    agrees = (job.prompt[:length] == other.prompt[:length]).all(1)
-    return int(agrees.cumprod(0).sum())

@@ -21,6 +21,7 @@ class Job:
     prefix_frames: int = 0  # of a recording that the prompt ends with
     exact_join: bool = False
     later_text: tuple[int, ...] = ()  # ids that are fed beside the frames instead of in the prompt
+    reusable_tokens: int = 0  # how many at the prompt's start are kept for later jobs in the same voice
 
     @property
     def channels(self) -> int:
@@ -33,6 +34,13 @@ class Job:
     @property
     def planned_positions(self) -> int:
         return planned_positions(len(self.prompt), self.expected_steps, self.max_steps)
+
+
+def shared_tokens(job: Job, other: Job) -> int:
+    """How far the two prompts agree. The job's last token is never shared, because its output starts the take."""
+    length = min(len(job.prompt) - 1, len(other.prompt))
+    agrees = (job.prompt[:length] == other.prompt[:length]).all(1)
+    return int(agrees.cumprod(0).sum())
 
 
 def planned_positions(prompt_length: int, expected_steps: int, max_steps: int) -> int:

@@ -65,11 +65,16 @@ class Network(nn.Module, ABC):
 
         `on_layer` is called after each layer, with the number of tokens that have been read so far.
         """
-        for first in range(start, len(job.prompt), PREFILL_CHUNK):
-            chunk = job.prompt[first : first + PREFILL_CHUNK]
-            view = SpanView(state.cache, first, first + len(chunk), slice(row, row + 1), self.backbone.flash)
+        hidden = self.read(state.cache, row, job.prompt, start, on_layer)
+        state.start_row(row, job, hidden, self.starting_extras(job))
+
+    def read(self, cache: KVCache, row: int, tokens: Tensor, start: int, on_layer: Callable[[int], None]) -> Tensor:
+        """Read `tokens` from `start` on into a row of the cache, and return the last one's output."""
+        for first in range(start, len(tokens), PREFILL_CHUNK):
+            chunk = tokens[first : first + PREFILL_CHUNK]
+            view = SpanView(cache, first, first + len(chunk), slice(row, row + 1), self.backbone.flash)
             output = self.backbone(self.embedding.of_prompt(chunk)[None], view, lambda read=first: on_layer(read))
-        state.start_row(row, job, output[0, -1], self.starting_extras(job))
+        return output[0, -1]
 
     def step(self, state: DecodeState, span: int) -> None:
         """Sample a token for each row, and feed it to the backbone. Every row's position is below `span`."""

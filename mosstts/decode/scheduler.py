@@ -83,6 +83,13 @@ class Scheduler:
                 self._batch.leave(row)
         self._free_unless_kept()
 
+    def so_far(self, job: Job, min_steps: int) -> Generated | None:
+        """The tokens of a running job, once it has that many. A job that made way for others starts again from none."""
+        for row in self._batch.rows:
+            if row.job is job and row.steps >= min_steps:
+                return row.result()
+        return None
+
     def step(self, network: Network, on_progress: OnProgress) -> list[tuple[Job, Generated]]:
         """Let waiting jobs join, make one step (several with CUDA graphs), and return the jobs that finished."""
         self._notice_weights(network)
@@ -98,6 +105,7 @@ class Scheduler:
     def release(self) -> None:
         """Free what is kept. Call it when the weights leave the device; running jobs keep their cache, and go on."""
         self.graphs.clear()
+        self._batch.prefixes.clear()
         if not self._batch.rows:
             self._batch.release()
 
@@ -181,6 +189,7 @@ class Scheduler:
         if self._weights is not None and self._weights() is table:
             return
         self.graphs.clear()
+        self._batch.prefixes.clear()
         self._weights = weakref.ref(table)
         self._is_slow = not table.is_cpu and rebuilds_matrices(network, table.dtype)
 

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import torch
 
 from ..checkpoints.tokenizer import Tokenizer
-from ..core.types import OnProgress, Request, Take, ignore_progress
+from ..core.types import Audio, OnProgress, Request, Take, ignore_progress
 from .catalog import ModelInfo
+from .live import LiveBatch, WholeTakes
 
 
 class Fingerprints(NamedTuple):
@@ -62,6 +63,10 @@ class Engine(ABC):
 
         Each request goes through `adapt_request` first, which lets an `AdmittedRequest` pass unchanged.
         """
+
+    def live_batch(self) -> LiveBatch:
+        """A batch whose takes are read as they are made. Call it on the engine that `open` returns."""
+        return WholeTakes(self.takes, self.batch_size, Audio(torch.zeros(self.channels, 0), self.sample_rate))
 
     def generate(self, requests: Sequence[Request], on_progress: OnProgress = ignore_progress) -> list[Take]:
         """One take for each request, in the requests' order."""

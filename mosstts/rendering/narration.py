@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from typing import ClassVar
 
 from ..audio import silence
 from ..audio.loudness import levelled, loudness
-from ..audio.signal import conform
+from ..audio.signal import conform, pad
 from ..audio.stretch import faster
 from ..core.cues import clock
 from ..core.errors import GenerationError, InputError
@@ -28,6 +29,7 @@ from .takes.segments import NARRATOR, QUOTES, Segment, Speaker
 from .timeline import Timeline, require_memory
 
 MAX_QUOTED_CHARS = 60
+MAX_PREVIEW_PAUSE_SECONDS = 2.0
 
 # Called for each segment with its speaker, its start in seconds and its audio.
 OnSegment = Callable[[Speaker, float, Audio], None]
@@ -35,6 +37,8 @@ OnSegment = Callable[[Speaker, float, Audio], None]
 
 class Narration:
     """One admitted request, and the steps that render it: plan, record, and lay out on a timeline."""
+
+    RECORDER: ClassVar[type[TakeRecorder]] = TakeRecorder
 
     def __init__(
         self, engine: Engine, request: Request, options: Options, cast: Mapping[Speaker, Voice] | None = None
@@ -55,7 +59,7 @@ class Narration:
         self._with_quotes = quote_voice is not None
         if quote_voice is not None:
             voices[QUOTES] = quote_voice
-        self._recorder = TakeRecorder(engine, base, voices, options)
+        self._recorder = self.RECORDER(engine, base, voices, options)
         self.stats = self._recorder.stats
         self.stats.warn(*engine.warnings, *warnings, *quote_warnings)
 
@@ -124,21 +128,28 @@ class Narration:
             if audio.seconds:
                 if on_segment is not None:
                     on_segment(segment.speaker, timeline.seconds, audio)
-                _add_with_cues(timeline, plan, segment, audio)
+                add_with_cues(timeline, plan, segment, audio)
             timeline.add_silence(plan.pause_after(segment) + fit.extra_pause)
         self.require_sound(timeline)
 
     def finish_take(self, segment: Segment, take: KeptTake, start_seconds: float, speed: float = 1.0) -> Audio:
         """The take from its first sound to its last, at the render's loudness. It is listed, and a doubt reported."""
-        if take.result.fault:
-            self.stats.doubt(_doubt(segment, take, start_seconds))
         audio = silence.trimmed(take.result.audio)
         if audio.seconds and speed != 1:
             audio = faster(audio, speed)
-        self.stats.segments.append(_listed(segment, take, start_seconds, audio))
+        self.list_take(segment, take, start_seconds, audio)
         if not audio.seconds:
             return audio
-        return Audio(levelled(audio.samples, audio.rate, self._lufs), audio.rate)
+        audio = Audio(levelled(audio.samples, audio.rate, self._lufs), audio.rate)
+        if self._options.on_finished is not None:
+            self._options.on_finished(pad(audio, 0, min(segment.pause, MAX_PREVIEW_PAUSE_SECONDS)))
+        return audio
+
+    def list_take(self, segment: Segment, take: KeptTake, start_seconds: float, audio: Audio) -> None:
+        """Adds a take to the list of takes, and reports its doubt."""
+        if take.result.fault:
+            self.stats.doubt(_doubt(segment, take, start_seconds))
+        self.stats.segments.append(_listed(segment, take, start_seconds, audio))
 
     def require_sound(self, timeline: Timeline) -> None:
         """Fails a render in which every take was empty."""
@@ -190,7 +201,7 @@ def _voices_by_speaker(request: Request) -> dict[Speaker, Voice]:
     return voices
 
 
-def _add_with_cues(timeline: Timeline, plan: Plan, segment: Segment, audio: Audio) -> None:
+def add_with_cues(timeline: Timeline, plan: Plan, segment: Segment, audio: Audio) -> None:
     # Subtitles show a character's name, but not a dialogue's speaker number.
     name = segment.speaker if isinstance(segment.speaker, str) and segment.speaker != QUOTES else ""
     for cue in sentence_cues(segment, audio, timeline.seconds, plan.expected_seconds):

@@ -46,6 +46,8 @@ class Options:
     speed: float = 1.0  # of the speech and of the pauses that the text does not mark
     numbers: str = "auto"  # whether digits are spelt out for the model: auto, spell or keep
     quote_voice: Voice | None = None  # speaks the quoted speech of a text or a book
+    on_finished: WriteAudio | None = None  # receives each finished segment with its pause, to be listened to at once
+    first_alone: bool = False  # make the first segment ahead of the batch, so that it is finished sooner
 
     def __post_init__(self) -> None:
         require_range("head_handle", self.head_handle, 0, MAX_HANDLE_SECONDS)

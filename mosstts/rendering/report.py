@@ -78,6 +78,10 @@ class Stopwatch:
         self.seconds[stage] += now - self._last_lap
         self._last_lap = now
 
+    def skip(self) -> None:
+        """Counts the time since the last lap towards nothing."""
+        self._last_lap = time.perf_counter()
+
 
 class RenderStats:
     """Collects everything that goes into a render's report. Each warning is kept once, however often it is given."""
@@ -89,6 +93,7 @@ class RenderStats:
         self.resumed_takes = 0
         self.retries = 0
         self.steps = 0  # that the model made in this run
+        self.prompt_tokens = 0  # that it read; only a stream counts them
         self.generated_seconds = 0.0  # of the audio that was made in this run
         self.speakers_line: str | None = None  # the tracks of a script, or the speakers of a dub
         self.notes: list[str] = []  # further lines of the summary

@@ -14,7 +14,7 @@ from .unsegmented import render_unsegmented
 def render(engine: Engine, request: Request, **options: Any) -> Rendering:
     """Renders a text, a dialogue or a sound. `options` are the fields of `rendering.options.Options`."""
     render_options = Options(**options)
-    warnings = _loop_warnings(request, render_options)
+    warnings = loop_warnings(request, render_options)
     if render_options.single_take or request.task == "sound":
         return render_unsegmented(engine, request, render_options, warnings)
     narration = Narration(engine, request, render_options)
@@ -22,7 +22,7 @@ def render(engine: Engine, request: Request, **options: Any) -> Rendering:
     return narration.speak(narration.plan_text(), narration.new_timeline(render_options.write))
 
 
-def _loop_warnings(request: Request, options: Options) -> list[str]:
+def loop_warnings(request: Request, options: Options) -> list[str]:
     if not options.loop:
         return []
     if request.task != "sound":

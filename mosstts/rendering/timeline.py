@@ -31,11 +31,14 @@ class Timeline:
         self._length += audio.samples.shape[1]
         self._write(audio)
 
-    def add_silence(self, seconds: float) -> None:
-        length = round(seconds * self.rate)
-        if length > 0:
-            # An expanded tensor takes no memory, however long the silence is.
-            self.add(Audio(torch.zeros(1, 1).expand(self.channels, length), self.rate))
+    def add_silence(self, seconds: float) -> Audio:
+        """Returns what was added."""
+        length = max(0, round(seconds * self.rate))
+        # An expanded tensor takes no memory, however long the silence is.
+        silence = Audio(torch.zeros(1, 1).expand(self.channels, length), self.rate)
+        if length:
+            self.add(silence)
+        return silence
 
     def pad_to(self, seconds: float) -> None:
         """Adds silence up to that time."""

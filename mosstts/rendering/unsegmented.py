@@ -23,9 +23,7 @@ SEGMENT_ONLY_OPTIONS = ("loudness", "pronunciations", "listener", "retakes", "nu
 
 def render_unsegmented(engine: Engine, request: Request, options: Options, warnings: Iterable[str]) -> Rendering:
     """Renders the request as it stands. `warnings` are the caller's, and are reported with the request's own."""
-    admitted, request_warnings = admit_whole(request, engine.info)
-    stats = RenderStats(options.on_progress)
-    stats.warn(*engine.warnings, *request_warnings, *warnings, *_ignored_options(options))
+    admitted, stats = admit_unsegmented(engine, request, options, warnings)
     if options.plan_only:
         return _preview(engine, admitted, options, stats)
     stats.announce_warnings(options.on_progress)
@@ -41,7 +39,7 @@ def render_unsegmented(engine: Engine, request: Request, options: Options, warni
         requests = sound.plan_takes(engine, admitted, options.loop)
     takes = engine.generate(requests, stats.stopwatch)
     for take in takes:
-        _review_take(take, request.max_new_tokens, stats)
+        review_take(take, request.max_new_tokens, stats)
 
     audio = takes[0].audio
     if request.task == "sound":
@@ -55,6 +53,16 @@ def render_unsegmented(engine: Engine, request: Request, options: Options, warni
     timeline.add(pad(audio, options.head_handle, options.tail_handle))
     timeline.cues.append(Cue(options.head_handle, options.head_handle + audio.seconds, request.text))
     return stats.rendering(engine, mode, request.seed, timeline)
+
+
+def admit_unsegmented(
+    engine: Engine, request: Request, options: Options, warnings: Iterable[str]
+) -> tuple[Request, RenderStats]:
+    """The request as the model can take it, and the start of its report."""
+    admitted, request_warnings = admit_whole(request, engine.info)
+    stats = RenderStats(options.on_progress)
+    stats.warn(*engine.warnings, *request_warnings, *warnings, *_ignored_options(options))
+    return admitted, stats
 
 
 def _preview(engine: Engine, request: Request, options: Options, stats: RenderStats) -> Rendering:
@@ -72,7 +80,7 @@ def _ignored_options(options: Options) -> list[str]:
     return [Message("{option} was ignored: it is for speech in auto mode.", option=Field(name)) for name in given]
 
 
-def _review_take(take: Take, max_new_tokens: int, stats: RenderStats) -> None:
+def review_take(take: Take, max_new_tokens: int, stats: RenderStats) -> None:
     """Counts a take and reports its fault. With no retry to come, a take without sound ends the render."""
     stats.takes += 1
     stats.steps += take.steps

@@ -72,6 +72,8 @@ def add_speaking(parser: ArgumentParser) -> None:
     add_directing(parser)
     add_loading(parser)
     group = parser.add_argument_group("a server instead of this machine")
-    group.add_argument("--server", action="append", metavar="URL", help="SGLang-Omni or vLLM-Omni; repeat it for more")
+    group.add_argument(
+        "--server", action="append", metavar="URL", help="mosstts serve, SGLang-Omni or vLLM-Omni; repeatable"
+    )
     group.add_argument("--server-kind", default="auto", help=", ".join(SERVER_KINDS))
     group.add_argument("--concurrency", type=int, default=8, help="requests at once (%(default)s)")

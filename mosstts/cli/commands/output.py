@@ -54,13 +54,18 @@ def deliver(
         return
     with video_writer or AudioWriter(flags.output) as writer:
         result = render(writer.write)
+    report(flags, status, result)
+    status.say(f"Wrote {flags.output}")
+
+
+def report(flags: Namespace, status: StatusLine, result: Rendering) -> None:
+    """Writes the text files that go with the audio, and prints the warnings and the summary."""
     if flags.subtitles:
         write_text(flags.subtitles, result.subtitles)
     if flags.takes:
         write_text(flags.takes, result.takes)
     status.warn(*result.warnings)
     status.say(result.summary)
-    status.say(f"Wrote {flags.output}")
 
 
 def show_plan(flags: Namespace, status: StatusLine, plan: Rendering) -> None:

@@ -15,6 +15,9 @@ from ...text.dialogue import speakers, tidy_tags
 from .flags import VOICE_HELP, add_output, add_quote_voice, add_reading, add_speaking, add_speed
 from .status import StatusLine
 
+STANDARD_OUTPUT = Path("-")
+PIPE_FORMATS = ("wav", "pcm", "mp3", "opus", "aac", "flac")
+
 
 def add_flags(parser: ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
@@ -22,6 +25,7 @@ def add_flags(parser: ArgumentParser) -> None:
     source.add_argument("--file", type=Path, help="instead of the text: TXT, Markdown, EPUB or subtitles")
     add_reading(parser, chapters=True)
     add_output(parser, "speech.wav")
+    parser.add_argument("--format", choices=PIPE_FORMATS, help="of -o -, which streams to standard output (wav)")
     group = parser.add_argument_group("the voice")
     group.add_argument("--voice", action="append", default=[], help=f"{VOICE_HELP}; one for each speaker")
     group.add_argument("--transcript", action="append", default=[], help="in a dialogue, what each --voice says")
@@ -44,9 +48,16 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(flags: Namespace, status: StatusLine) -> None:
     from ...rendering.speech import render
-    from . import opening, output
+    from ...rendering.streaming.stream import stream
+    from . import opening, output, piping
 
-    output.check_outputs(flags)
+    is_piped = flags.output == STANDARD_OUTPUT
+    if is_piped:
+        piping.check_pipe(flags)
+    elif flags.format:
+        raise InputError("--format is for -o -. A file's suffix chooses its format.")
+    else:
+        output.check_outputs(flags)
     request = _request(flags)
     options = opening.render_options(flags, status)
     options.update(single_take=flags.single_take, loop=flags.loop)
@@ -55,7 +66,10 @@ def run(flags: Namespace, status: StatusLine) -> None:
     request = _with_task(request, flags.task, engine.info)
     if flags.transcript and request.task != "dialogue":
         status.warn("--transcript was ignored: only a dialogue uses it.")
-    output.deliver(flags, status, lambda write: render(engine, request, write=write, **options))
+    if is_piped and not flags.plan:
+        piping.deliver(flags, status, stream(engine, request, **{**options, "resume": None}))
+    else:
+        output.deliver(flags, status, lambda write: render(engine, request, write=write, **options))
 
 
 def _model_for_job(flags: Namespace) -> catalog.ModelInfo | None:

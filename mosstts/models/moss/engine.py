@@ -2,21 +2,21 @@
 
 import functools
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 
-import torch
 from torch import Tensor
 
 from ...core.errors import GenerationError
-from ...core.types import Audio, Ending, OnProgress, Request, Take, ignore_progress
+from ...core.types import Audio, OnProgress, Request, Take, ignore_progress
 from ...decode.batch import cache_bytes
-from ...decode.job import Generated, Job
+from ...decode.job import Generated, Job, shared_tokens
 from ...decode.network import Network
 from ...decode.scheduler import Scheduler
 from ...engine import validation
 from ...engine.adapting import adapt_request
 from ...engine.base import Fingerprints
+from ...engine.live import LiveBatch
 from ...engine.validation import require_first_frame
 from ...kernels.placement import Placement
 from ...runtime import plan
@@ -27,10 +27,13 @@ from ...runtime.lazy_module import LazyModule
 from .. import sizing
 from ..local_engine import LocalEngine, Setup
 from .codec.files import Codec
+from .codec.network import stream_bytes
 from .family import Family
 from .job_queue import JobQueue
+from .live import LiveFrames
 from .opening import open_codec, open_tensors
 from .references import DraftJob, References
+from .take_decoder import TakeDecoder, as_take
 
 Finished = list[tuple[Job, Generated]]
 
@@ -52,7 +55,7 @@ class MossEngine(LocalEngine):
         self.batch_size = plan.max_batch(self.placement)
         self.scheduler = Scheduler(cuda_capture(self.device) if setup.cuda_graphs else None)
         self.main_module.kept_state = self.scheduler
-        self._queue = JobQueue(self.scheduler)
+        self.queue = JobQueue(self.scheduler)
         self._references = References(self.codec.spec)
 
     def fingerprints(self, on_progress: OnProgress) -> Fingerprints:
@@ -97,6 +100,21 @@ class MossEngine(LocalEngine):
                     takes = list(takes)
                 yield from takes
 
+    def live_batch(self) -> LiveBatch:
+        """Takes are whole where the model and the decoder must take turns on the device."""
+        usual_take = plan.TAKE_POSITIONS * self.family.backbone.cache_shape(self.placement).bytes_per_position
+        if self._room_beside_decoder() < usual_take + self._stream_bytes():
+            return super().live_batch()
+        return LiveFrames(self)
+
+    def live_job(self, request: Request, on_progress: OnProgress) -> Job:
+        """The job of a prepared request. All that its prompt has before the text is marked as reusable."""
+        (job,) = self._build_jobs([request], on_progress)
+        hop = self.codec.spec.hop
+        draft = DraftJob(self.family, request, hop)
+        with_other_text = DraftJob(self.family, replace(request, text="_"), hop)
+        return replace(job, reusable_tokens=shared_tokens(draft.job, with_other_text.job))
+
     def prepare(self, request: Request) -> tuple[Request, list[str]]:
         """Adapt the request to the model and its recordings to the codec, or refuse it. No weights load."""
         request, warnings = adapt_request(request, self.info)
@@ -117,6 +135,45 @@ class MossEngine(LocalEngine):
                 for warning in self.scheduler.warnings:
                     warn(warning)
                 yield from finished
+
+    @contextmanager
+    def stepping(self, budget: plan.CachePlan, on_progress: OnProgress) -> Iterator[Network]:
+        """Set the scheduler's limits and load the model, for a block that makes steps."""
+        scheduler = self.scheduler
+        # An earlier run may have left a larger cache than this one needs. Keeping it also keeps its graphs.
+        reusable_bytes = min(scheduler.kept_bytes, budget.room - budget.graphs)
+        scheduler.max_cache_bytes = max(budget.max_cache, reusable_bytes)
+        scheduler.max_batch = self.batch_size
+        missing_bytes = max(0, budget.max_cache + budget.graphs - scheduler.kept_bytes)
+        try:
+            yield self.load(self.main_module, on_progress, missing_bytes)
+        except RuntimeError as error:
+            if is_out_of_memory(error):
+                raise GenerationError.out_of_memory(sizing.less_memory(self.placement)) from None
+            raise
+
+    def plan_live_cache(self, jobs: Sequence[Job]) -> plan.CachePlan:
+        """The plan for takes that are decoded while they run, so that the decoder must stay beside the model."""
+        take = max(self._cache_bytes(job) for job in jobs)
+        room = self._room_beside_decoder()
+        stream = self._stream_bytes()
+        batch = max(1, min(len(jobs), self.batch_size, room // (take + stream)))
+        return plan.plan_cache(
+            capacity=self.memory.capacity(self.device),
+            model=self.main_module.size,
+            companions=self.codec.decoder.size + batch * stream,
+            take=take,
+            batch=batch,
+            can_park=False,
+            has_graphs=self.scheduler.graphs.capture is not None,
+        )
+
+    def _room_beside_decoder(self) -> int:
+        weights = self.main_module.size + self.codec.decoder.size
+        return self.memory.capacity(self.device) - weights - plan.WORKING_BYTES
+
+    def _stream_bytes(self) -> int:
+        return stream_bytes(self.codec.spec, self.codec.decoder.placement)
 
     def _decoder_placement(self, model: Placement) -> Placement:
         return decoder_placement(model, self.info.codec.gpu_precision if self.info.codec else "float32")
@@ -161,7 +218,7 @@ class MossEngine(LocalEngine):
                 pending.difference_update(job for job, _ in finished)
                 yield finished
         finally:
-            self._queue.abandon(pending)
+            self.queue.abandon(pending)
 
     def _plan_cache(self, jobs: Sequence[Job]) -> plan.CachePlan:
         companions = [self.codec.decoder, *self.memory.guests(self.device)]
@@ -176,44 +233,15 @@ class MossEngine(LocalEngine):
         )
 
     def _run_round(self, pending: set[Job], budget: plan.CachePlan, on_progress: OnProgress) -> Finished:
-        scheduler = self.scheduler
-        # An earlier run may have left a larger cache than this one needs. Keeping it also keeps its graphs.
-        reusable_bytes = min(scheduler.kept_bytes, budget.room - budget.graphs)
-        scheduler.max_cache_bytes = max(budget.max_cache, reusable_bytes)
-        scheduler.max_batch = self.batch_size
-        missing_bytes = max(0, budget.max_cache + budget.graphs - scheduler.kept_bytes)
         awaited = 1 if budget.keeps_companions else len(pending)
-        try:
-            network = self.load(self.main_module, on_progress, missing_bytes)
-            while self._queue.count_finished(pending) < awaited:
-                self._queue.step(network, on_progress)
-        except RuntimeError as error:
-            if is_out_of_memory(error):
-                raise GenerationError.out_of_memory(sizing.less_memory(self.placement)) from None
-            raise
-        return self._queue.collect(pending)
+        with self.stepping(budget, on_progress) as network:
+            while self.queue.count_finished(pending) < awaited:
+                self.queue.step(network, on_progress)
+        return self.queue.collect(pending)
 
     def _cache_bytes(self, job: Job) -> int:
         return cache_bytes(self.family.backbone.cache_shape(self.placement), [job])
 
     def _take(self, job: Job, generated: Generated, warnings: tuple[str, ...], on_progress: OnProgress) -> Take:
-        spec = self.codec.spec
-        codes, prefix_frames = self.family.codes(job, generated)
-        ending: Ending = "natural" if generated.ended else "limit"
-        if len(codes) > prefix_frames:
-            samples = self._decode(codes, on_progress)[:, prefix_frames * spec.hop :]
-        else:
-            ending = "empty"
-            samples = torch.zeros(spec.channels, 0)
-        return Take(Audio(samples, spec.sample_rate), ending, len(generated.tokens), str(job.audio_sampling), warnings)
-
-    def _decode(self, codes: Tensor, on_progress: OnProgress) -> Tensor:
-        decoder = self.codec.decoder
-        samples = self.load(decoder, on_progress).decode(codes, on_progress)
-        if samples.isfinite().all():
-            return samples
-        if decoder.placement.dtype != torch.float16:
-            raise GenerationError.not_finite("The codec gave samples")
-        # The activations overflowed float16. From now on the decoder computes in float32, from weights of equal size.
-        decoder.change_placement(replace(decoder.placement, dtype=torch.float32))
-        return self._decode(codes, on_progress)
+        samples = TakeDecoder(self, job).read(generated, on_progress)
+        return as_take(Audio(samples, self.sample_rate), job, generated, warnings)

@@ -18,7 +18,7 @@ from ...core.types import FRAMES_PER_SECOND, Audio, Request, Sampling, Voice
 from ...engine import catalog
 from ...engine.catalog import Ability, ModelInfo
 from ...text import dialogue
-from . import wav
+from . import take_json, wav
 from .transport import Reply
 
 # The servers take references of 1 to 30 s. The minimum is a little more, so that rounding cannot fall short of it.
@@ -38,6 +38,7 @@ class Dialect(ABC):
     title: str
     serves: tuple[ModelInfo, ...]
     steps_header: str  # in a reply, the number of steps that the take took
+    route = "/v1/audio/speech"
 
     def __init__(self, model: ModelInfo) -> None:
         abilities = model.abilities & self.abilities(model)
@@ -236,7 +237,32 @@ class VLLM(Dialect):
         return 2 in dialogue.speakers(dialogue.tidy_tags(request.text, request.normalize))
 
 
-DIALECTS: dict[str, type[Dialect]] = {"sglang-omni": SGLang, "vllm-omni": VLLM}
+class Mosstts(Dialect):
+    """Our own server takes the request as it is, so the model can do there all that it can do here."""
+
+    title = "mosstts serve"
+    serves = catalog.MODELS
+    steps_header = take_json.STEPS_HEADER
+    route = take_json.ROUTE
+
+    def abilities(self, model: ModelInfo) -> Ability:
+        return model.abilities
+
+    def body(self, request: Request, warnings: list[str]) -> Body:
+        return self.own_fields(request, warnings)
+
+    def own_fields(self, request: Request, warnings: list[str]) -> Body:
+        voices = tuple(map(self._conformed, request.voices))
+        return take_json.request_to_json(replace(request, voices=voices, prefix=self._conformed(request.prefix)))
+
+    def was_cut(self, request: Request, reply: Reply, steps: int) -> bool:
+        return reply.headers.get(take_json.ENDING_HEADER) == "length"
+
+    def _conformed(self, voice: Voice | None) -> Voice | None:
+        return voice and replace(voice, audio=conform(voice.audio, *self.model.output))
+
+
+DIALECTS: dict[str, type[Dialect]] = {"sglang-omni": SGLang, "vllm-omni": VLLM, "mosstts": Mosstts}
 
 
 def delay_steps(model: ModelInfo) -> int:

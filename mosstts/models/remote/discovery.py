@@ -33,7 +33,8 @@ class ModelCard:
     @property
     def kind(self) -> str:
         """The server's kind as `DIALECTS` spells it. A server may leave out the "-omni"."""
-        return self.owned_by.lower().removesuffix("-omni") + "-omni"
+        owner = self.owned_by.lower()
+        return owner if owner in DIALECTS else f"{owner.removesuffix('-omni')}-omni"
 
     @property
     def model(self) -> ModelInfo | None:

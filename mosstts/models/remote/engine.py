@@ -82,10 +82,11 @@ class RemoteEngine(Engine):
     def takes(self, requests: Sequence[Request], on_progress: OnProgress) -> Iterator[tuple[int, Take]]:
         adapted = [adapt_request(request, self.info) for request in requests]
         confirm_model = partial(confirm, self._found.served)
+        speak = partial(transport.speak, self._servers, confirm_model, self._dialect.route)
         calls = []
         for request, warnings in adapted:
             body = self._dialect.body(request, warnings)
-            calls.append(partial(transport.speak, self._servers, confirm_model, body, self._max_reply_bytes(request)))
+            calls.append(partial(speak, body, self._max_reply_bytes(request)))
         remaining = len(calls)
 
         def report() -> None:

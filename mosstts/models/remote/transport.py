@@ -57,7 +57,12 @@ async def list_models(server: Server, session: aiohttp.ClientSession) -> Reply:
 
 
 async def speak(
-    servers: Sequence[Server], confirm: Confirm, body: dict[str, Any], max_bytes: int, session: aiohttp.ClientSession
+    servers: Sequence[Server],
+    confirm: Confirm,
+    route: str,
+    body: dict[str, Any],
+    max_bytes: int,
+    session: aiohttp.ClientSession,
 ) -> Reply:
     """Ask the least busy server for a take. A server that fails rests, which hands its work to the others."""
     if _all_rest_too_long(servers):
@@ -68,7 +73,7 @@ async def speak(
         server = await _next_server(servers, failed)
         sent_at = time.monotonic()
         try:
-            return await _speak_once(session, server, confirm, body, max_bytes)
+            return await _speak_once(session, server, confirm, route, body, max_bytes)
         except TransientError as failure:
             server.serves = None  # it may be restarting
             failed.append(server)
@@ -94,12 +99,12 @@ async def _next_server(servers: Sequence[Server], failed: list[Server]) -> Serve
 
 
 async def _speak_once(
-    session: aiohttp.ClientSession, server: Server, confirm: Confirm, body: dict[str, Any], max_bytes: int
+    session: aiohttp.ClientSession, server: Server, confirm: Confirm, route: str, body: dict[str, Any], max_bytes: int
 ) -> Reply:
     server.open_requests += 1
     try:
         await confirm(server, session)
-        reply = await _send(session, server, "POST", "/v1/audio/speech", body, max_bytes, REPLY_TIMEOUT_SECONDS)
+        reply = await _send(session, server, "POST", route, body, max_bytes, REPLY_TIMEOUT_SECONDS)
     finally:
         server.open_requests -= 1
     # Without a Content-Length, a broken connection looks like the end of the reply.

@@ -18,7 +18,12 @@ MAX_RATE = 192_000
 
 
 def data_url(audio: Audio) -> str:
-    """Return the audio as a 16-bit WAV file inside a data: address."""
+    """Return the audio as a WAV file inside a data: address."""
+    return f"data:audio/wav;base64,{base64.b64encode(encode(audio)).decode()}"
+
+
+def encode(audio: Audio) -> bytes:
+    """Return the audio as a 16-bit WAV file."""
     samples = (audio.samples.T.clamp(-1, 1) * 32767).round().short().contiguous()
     data = io.BytesIO()
     with wave.open(data, "wb") as file:
@@ -26,7 +31,7 @@ def data_url(audio: Audio) -> str:
         file.setsampwidth(2)
         file.setframerate(audio.rate)
         file.writeframes(samples.numpy().tobytes())
-    return f"data:audio/wav;base64,{base64.b64encode(data.getvalue()).decode()}"
+    return data.getvalue()
 
 
 def ends_early(data: bytes) -> bool:

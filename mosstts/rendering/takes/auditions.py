@@ -24,22 +24,31 @@ class Auditions:
         self._in_text = set(segments)  # other candidates are one speaker's part of a dialogue segment
         self._waiting = casting.auditions(segments)
         self._tried: dict[Speaker, list[Slot]] = {}
-        self._chosen: dict[Segment, Slot] = {}
+        self.chosen: dict[Segment, Slot] = {}
 
     def run(self, record: Record) -> dict[Segment, Slot]:
         """Holds the voices. Returns the takes that became references, whose segments need no other take."""
-        while self._waiting:
-            speakers = list(self._waiting)
-            if self._casting.is_dialogue:
-                # One speaker at a time: the model then hears the voices so far, and makes the next one different.
-                speakers = speakers[:1]
-            segments = [self._waiting[speaker].pop(0) for speaker in speakers]
-            self._progress.expect([segment for segment in segments if segment not in self._in_text])
-            for speaker, slot in zip(speakers, record(segments), strict=True):
-                self._tried.setdefault(speaker, []).append(slot)
-                if not _has_fault(slot) or not self._waiting[speaker]:
-                    self._choose_voice(speaker)
-        return self._chosen
+        while segments := self.next_round():
+            self.judge(record(segments))
+        return self.chosen
+
+    def next_round(self) -> list[Segment]:
+        """The segments to try next, one for each speaker. There are none once every voice is held."""
+        speakers = list(self._waiting)
+        if self._casting.is_dialogue:
+            # One speaker at a time: the model then hears the voices so far, and makes the next one different.
+            speakers = speakers[:1]
+        segments = [self._waiting[speaker].pop(0) for speaker in speakers]
+        self._progress.expect([segment for segment in segments if segment not in self._in_text])
+        return segments
+
+    def judge(self, slots: Sequence[Slot]) -> None:
+        """Takes a round's filled slots."""
+        for slot in slots:
+            speaker = slot.segment.speaker
+            self._tried.setdefault(speaker, []).append(slot)
+            if not _has_fault(slot) or not self._waiting[speaker]:
+                self._choose_voice(speaker)
 
     def _choose_voice(self, speaker: Speaker) -> None:
         """Takes the good audition, or else the first that has any sound."""
@@ -49,7 +58,7 @@ class Auditions:
             voice = _as_voice(slot)
             if voice is not None:
                 self._casting.hold_voice(speaker, voice)
-                self._chosen[slot.segment] = slot
+                self.chosen[slot.segment] = slot
                 tried.remove(slot)
                 break
         # The segments that were passed over are made again, in the held voice.
@@ -57,7 +66,8 @@ class Auditions:
 
 
 def _has_fault(slot: Slot) -> bool:
-    return slot.result is None or bool(slot.result.fault)
+    """A take that has been heard has set the voice, whatever else is wrong with it."""
+    return slot.result is None or (bool(slot.result.fault) and not slot.was_heard)
 
 
 def _as_voice(slot: Slot) -> Voice | None:

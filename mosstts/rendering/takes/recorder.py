@@ -94,7 +94,10 @@ class TakeRecorder:
 
         upcoming = self._slots(wanted, auditioned)
         queue: deque[Slot] = deque()  # the slots that were started and not yet yielded, in the text's order
-        while self._top_up(queue, upcoming):
+        full_call = BATCHES_PER_CALL * self._engine.batch_size
+        call_size = 1 if self._options.first_alone else full_call
+        while self._top_up(queue, upcoming, call_size):
+            call_size = full_call
             yield from self._pop_finished(queue)
             with closing(self._attempt(queue)) as attempts:
                 for _ in attempts:
@@ -118,10 +121,13 @@ class TakeRecorder:
         )
 
     def _record_auditions(self, segments: list[Segment]) -> list[Slot]:
-        slots = [self._new_slot(Wanted(segment, AUDITION, is_first=False, number=FIRST_TAKE)) for segment in segments]
+        slots = [self._audition_slot(segment) for segment in segments]
         while _unfilled(slots):
             list(self._attempt(slots))
         return slots
+
+    def _audition_slot(self, segment: Segment) -> Slot:
+        return self._new_slot(Wanted(segment, AUDITION, is_first=False, number=FIRST_TAKE))
 
     def _slots(self, wanted_takes: Sequence[Wanted], auditioned: Mapping[Segment, Slot]) -> Iterator[Slot]:
         """A slot for each segment. They are made on demand, so that memory does not grow with the text."""
@@ -146,9 +152,9 @@ class TakeRecorder:
         self._count(wanted.segment, result, was_resumed=True)
         return Slot(wanted, request, self._max_attempts, result=result)
 
-    def _top_up(self, queue: deque[Slot], upcoming: Iterator[Slot]) -> bool:
+    def _top_up(self, queue: deque[Slot], upcoming: Iterator[Slot], call_size: int) -> bool:
         """Adds slots behind those that wait for a retry, enough for one call. Returns whether any work is left."""
-        room = BATCHES_PER_CALL * self._engine.batch_size - len(_unfilled(queue))
+        room = call_size - len(_unfilled(queue))
         queue.extend(islice(upcoming, max(room, 0)))
         return bool(queue)
 

@@ -19,6 +19,7 @@ class Slot:
     attempts: int = 0
     result: SegmentAudio | None = None
     audition: Request | None = None  # of the segment's first take, if that set the voice and this is a retake
+    was_heard: bool = False  # its latest take has been streamed, so it must stay
     _steps: int = 0
     _best_bad_take: tuple[Take, Fault] | None = None
 
@@ -34,7 +35,7 @@ class Slot:
             return
         if self._best_bad_take is None or fault.severity < self._best_bad_take[1].severity:
             self._best_bad_take = (take, fault)
-        if self.attempts == self.max_attempts:
+        if self.attempts == self.max_attempts or self.was_heard:
             best_take, best_fault = self._best_bad_take
             self._fill(best_take, best_fault.description)
 

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from ....core.types import OnProgress, Progress
+from ....kernels.placement import Placement
 from ....layers.attention import WindowView
 from ....layers.cache import WindowCache
 from ....layers.module_list import ModuleList
@@ -162,7 +163,7 @@ class DecoderStream:
 
     def __init__(self, decoder: Decoder) -> None:
         self.frames = 0  # decoded so far
-        self._decoder = decoder
+        self.decoder = decoder
         self._pipeline = Pipeline(decoder)
         self._is_broken = False
 
@@ -173,7 +174,7 @@ class DecoderStream:
         """
         if self._is_broken:
             raise RuntimeError("This stream was interrupted in the middle of a chunk. Start a new one.")
-        spec = self._decoder.spec
+        spec = self.decoder.spec
         # The chunks are written into one tensor, because joining them would hold the audio twice.
         samples = torch.empty(spec.channels, len(codes) * spec.hop, dtype=torch.float32, device="cpu")
         self._is_broken = True
@@ -185,10 +186,17 @@ class DecoderStream:
         return samples
 
     def _decode_chunk(self, codes: Tensor, on_layer: OnLayer) -> Tensor:
-        decoder = self._decoder
+        decoder = self.decoder
         latents = decoder.quantizer.decode(codes.to(decoder.placement.device))
         interleaved = self._pipeline.feed(latents, on_layer)
         return interleaved.reshape(-1, decoder.spec.channels).T
+
+
+def stream_bytes(spec: CodecSpec, placement: Placement) -> int:
+    """The most that the attention caches of one `DecoderStream` hold."""
+    stages = [stage for stage in spec.decoder if isinstance(stage, TransformerStageSpec)]
+    numbers = sum(2 * stage.window_steps * stage.transformer.layers * stage.transformer.width for stage in stages)
+    return numbers * placement.dtype.itemsize
 
 
 def _projection(weights: Weights, name: str, inputs: int, outputs: int) -> nn.Module:
