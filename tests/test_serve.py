@@ -208,9 +208,7 @@ def test_the_command_refuses_an_open_address_without_a_key_and_a_port_in_use(url
 
 
 @pytest.mark.parametrize("streams", [True, False])
-def test_requests_join_the_batch_and_a_client_that_leaves_frees_its_row(
-    client, url, demo, monkeypatch, streams
-):
+def test_requests_join_the_batch_and_a_client_that_leaves_frees_its_row(client, url, demo, monkeypatch, streams):
     steps, advance = [], Batch.advance
     monkeypatch.setattr(Batch, "advance", lambda batch, *rest: steps.append(len(batch.rows)) or advance(batch, *rest))
     monkeypatch.setattr("mosstts.models.moss.live.LiveFrames.takes_ahead", 0)

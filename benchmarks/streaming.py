@@ -1,0 +1,168 @@
+"""The first sound of a stream, the cost of streaming, and the server's throughput. Prints a Markdown table.
+
+python benchmarks/streaming.py                Nano at full size, with random weights
+python benchmarks/streaming.py --model local-v1.5 --folder DIR --codec DIR
+"""
+
+import argparse
+import asyncio
+import json
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import aiohttp
+import random_weights
+import torch
+from measure import REFERENCE_SECONDS, TEXT, StageClock
+
+import mosstts
+from mosstts import Audio, Engine, Request, Voice
+from mosstts.core.types import ignore_progress
+from mosstts.server import access
+from mosstts.server.running import serving
+
+TAKE_FRAMES = 125
+CLIENTS = 8
+CLIENT_TEXT = "The ferry left at a quarter past six."  # random weights go on until the take is stopped as a runaway
+VOICE_NAME = "noise"
+
+Row = tuple[str, str, str]  # what is measured, the result and the target
+
+
+def main() -> None:
+    options = _parser().parse_args()
+    folder, codec = options.folder, options.codec
+    if folder is None:
+        folder, codec = random_weights.folders(options.model, options.scratch)
+    engine = mosstts.load(
+        folder, variant=options.model, codec=codec, precision=options.precision, device=options.device
+    )
+    noise = torch.randn(1, 24000 * REFERENCE_SECONDS, generator=torch.Generator().manual_seed(0)) / 10
+    voice = Voice(Audio(noise, 24000))
+    first_sound(engine, Request(TEXT, voices=(voice,)))  # loads the weights, and uses the voice once
+
+    take_rows, frame_seconds = streamed_against_whole(engine, options.rounds)
+    rows = [*first_sounds(engine, voice, frame_seconds), *take_rows]
+    with tempfile.TemporaryDirectory() as library:
+        os.environ["MOSSTTS_VOICES_DIR"] = library
+        mosstts.VoiceLibrary.default().save(voice, VOICE_NAME)
+        rows += asyncio.run(served_against_offline(engine, voice, options.rounds))
+    print(f"{engine.description}, {torch.get_num_threads()} threads\n\n| | Measured | Target |\n|---|---|---|")
+    for row in rows:
+        print(f"| {' | '.join(row)} |")
+
+
+def timed(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def first_sound(engine: Engine, request: Request) -> tuple[float, float]:
+    """The seconds from the call to the first piece, and those of them in which the model read the prompt."""
+    reading: list[float] = []
+
+    def note(progress: mosstts.Progress) -> None:
+        if progress.stage == "reading":
+            reading.append(time.perf_counter())
+
+    started = time.perf_counter()
+    with mosstts.stream(engine, request, on_progress=note) as stream:
+        next(stream)
+        return time.perf_counter() - started, reading[-1] - reading[0]
+
+
+def first_sounds(engine: Engine, voice: Voice, frame_seconds: float) -> list[Row]:
+    """The median over texts of a dozen sentences, each of which the engine has not seen."""
+    requests = [Request(f"{number}. {' '.join([TEXT] * 12)}", voices=(voice,)) for number in range(7)]
+    first, prompt = map(statistics.median, zip(*(first_sound(engine, each) for each in requests), strict=True))
+    # Random weights never end a take, so the whole text counts only as far as real speech would last.
+    whole = timed(lambda: listen_for(engine, requests[0], mosstts.render(engine, requests[0], plan_only=True)))
+    limit = f"{1000 * (prompt + 6 * frame_seconds):.0f} ms: {1000 * prompt:.0f} for the text's prompt, and 6 frames"
+    return [
+        ("First sound", f"{1000 * first:.0f} ms", limit),
+        ("First sound, of the time for a dozen sentences", f"{first / whole:.1%} of {whole:.1f} s", "15%"),
+    ]
+
+
+def listen_for(engine: Engine, request: Request, plan: mosstts.Rendering) -> None:
+    seconds = plan.segments[-1].end
+    with mosstts.stream(engine, request) as stream:
+        for piece in stream:
+            seconds -= piece.seconds
+            if seconds <= 0:
+                return
+
+
+def streamed_against_whole(engine: Engine, rounds: int) -> tuple[list[Row], float]:
+    """Also gives the seconds of one frame of the whole take, with its decoding. The fastest round of each counts."""
+    request = Request(TEXT, max_new_tokens=engine.extra_steps + TAKE_FRAMES)
+    clocks = []
+    streamed_times = []
+    for _ in range(rounds):
+        clocks.append(StageClock())
+        (take,) = engine.generate([request], clocks[-1])
+        started = time.perf_counter()
+        pieces = [piece.samples for piece in mosstts.stream(engine, request, single_take=True)]
+        streamed_times.append(time.perf_counter() - started)
+    stages = min((clock.seconds for clock in clocks), key=lambda seconds: sum(seconds.values()))
+    whole = sum(stages.values())
+    difference = (torch.cat(pieces, 1) - take.audio.samples).abs().max() / take.audio.samples.abs().max()
+    rows = [
+        ("A streamed take's time", f"{min(streamed_times) / whole:.2f}× the whole take's {whole:.1f} s", "1.2×"),
+        ("Its largest difference, as a share of the peak", f"{difference:.0e}", "rounding"),
+    ]
+    return rows, (stages["generating"] + stages["decoding"]) / take.steps
+
+
+async def served_against_offline(engine: Engine, voice: Voice, rounds: int) -> list[Row]:
+    """Steps a second, of clients that ask at once and of one batch with as many takes of the same length."""
+    texts = [f"{number}. {CLIENT_TEXT}" for number in range(CLIENTS)]
+    rates: dict[str, list[float]] = {"pcm": [], "mp3": [], "offline": []}
+    with access.listen("127.0.0.1", 0, "") as listening:
+        url = f"http://127.0.0.1:{listening.getsockname()[1]}/v1/audio/speech"
+        async with serving(engine, listening, "", CLIENTS, ignore_progress), aiohttp.ClientSession() as session:
+            for _ in range(rounds):
+                for name in ("pcm", "mp3"):
+                    started = time.perf_counter()
+                    steps = await asyncio.gather(*(ask(session, url, text, name) for text in texts))
+                    rates[name].append(sum(steps) / (time.perf_counter() - started))
+                base = Request("", voices=(voice,))
+                requests = [replace(base, text=t, max_new_tokens=n) for t, n in zip(texts, steps, strict=True)]
+                started = time.perf_counter()
+                takes = engine.generate(requests)
+                rates["offline"].append(sum(take.steps for take in takes) / (time.perf_counter() - started))
+    offline = max(rates.pop("offline"))
+    return [
+        (f"{CLIENTS} clients, `{name}`", f"{max(each) / offline:.0%} of a batch's {offline:.0f} steps a second", "80%")
+        for name, each in rates.items()
+    ]
+
+
+async def ask(session: aiohttp.ClientSession, url: str, text: str, format_name: str) -> int:
+    """Streams one answer, and gives the steps that it took."""
+    body = {"input": text, "voice": VOICE_NAME, "response_format": format_name, "stream_format": "sse"}
+    async with session.post(url, json=body, raise_for_status=True) as response:
+        last_event = (await response.read()).rpartition(b"data: ")[2]
+    return json.loads(last_event)["usage"]["output_tokens"]
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--model", default="nano", help="a short name")
+    parser.add_argument("--folder", help=f"its real files. Without, one of: {', '.join(random_weights.MODELS)}")
+    parser.add_argument("--codec", help="the codec's folder")
+    parser.add_argument("--precision", default="auto")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--rounds", type=int, default=2, help="the fastest counts")
+    parser.add_argument("--scratch", type=Path, default=Path.home() / ".cache/mosstts/benchmark")
+    return parser
+
+
+if __name__ == "__main__":
+    main()
