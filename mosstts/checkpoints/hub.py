@@ -95,7 +95,10 @@ class HubClient:
                 yield response
             if response.status not in REDIRECT_STATUSES:
                 return
-            url = urljoin(url, response.headers.get("Location", ""))
+            try:
+                url = urljoin(url, response.headers.get("Location", ""))
+            except ValueError:
+                break
         raise self._not_the_hub()
 
     def _headers_for(self, url: str) -> dict[str, str]:

@@ -27,7 +27,7 @@ def read_voice(path: str | Path) -> Voice:
         raise
     except OSError as error:
         raise InputError.unreadable(path, error) from None
-    except (ValueError, KeyError, TypeError, RecursionError, safetensors.SafetensorError):
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError, safetensors.SafetensorError):
         raise _damaged(path) from None
 
 

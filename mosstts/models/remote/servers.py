@@ -92,6 +92,8 @@ def _web_address(typed: str) -> SplitResult | None:
     """Split an HTTP address, whose scheme may be left out. Return None for anything else."""
     if "\\" in typed:  # parsers disagree on where the host ends in such an address
         return None
+    if not typed.isprintable():
+        return None
     if "://" not in typed:
         typed = f"http://{typed}"
     try:
