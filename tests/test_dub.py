@@ -61,6 +61,22 @@ def test_to_fill_the_model_is_asked_for_the_slots_length_within_reason(demo):
     assert [request.frames for request in engine.requests] == [30, round(natural * 0.5), round(natural * 1.5)]
 
 
+def test_at_a_natural_pace_a_line_is_never_drawled_and_hurried_only_before_the_next():
+    engine = Buzzer(catalog.TTS)
+    natural = catalog.TTS.expected_frames(SIX)
+    tight = natural / 12.5 / 1.1
+    times = [(0, 9), (10, 10.1), (20, 20 + tight), (20 + tight, 20.5 + tight), (20.5 + tight, 40)]
+    dub(engine, *((start, end, SIX.replace("six", f"si{'vwxyz'[n]}")) for n, (start, end) in enumerate(times)))
+    hurried = [round(natural / 1.1), round(natural / 1.3)]
+    assert [request.frames for request in engine.requests] == [None, None, *hurried, None]
+
+
+def test_the_background_stays_down_to_the_end_of_the_cue(demo):
+    audio = dub(demo, (1, 5, "Yes."), background=tone(8, 24000), duck=20).audio
+    levels = [audio.samples[0, start * 24000 :][:24000].abs().max() for start in (3, 6)]
+    assert levels == pytest.approx([0.02, 0.2], abs=0.001)
+
+
 def test_named_speakers_get_their_cast_voices(demo):
     result = dub(demo, (0, 1, "ANN: Yes."), (2, 3, "No."), (4, 5, "ZED: Stop."), cast={"Ann": demo_voice("male")})
     assert [(word.text, word.voice) for word in listen(result.audio)] == [

@@ -1,5 +1,6 @@
 """Reads the sound of audio and video files with PyAV, as a player would play it."""
 
+import io
 import math
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -33,6 +34,22 @@ class NoSoundError(InputError):
     """A file holds no audio that can be decoded."""
 
 
+class _MediaFile:
+    """Tells FFmpeg of a seek that fails, as a damaged file's may. PyAV would print the exception, or raise it later."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.name = getattr(file, "name", "<none>")  # its suffix helps FFmpeg to tell the format
+        self.read = file.read
+        self.tell = file.tell
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        try:
+            return self._file.seek(offset, whence)
+        except (OSError, ValueError, OverflowError):
+            return -1
+
+
 def read_audio(path: str | Path, max_seconds: float = math.inf) -> Audio:
     """The default track of any file that FFmpeg knows, up to `max_seconds`. Surround sound is mixed down to stereo."""
     return Soundtrack(path).read(max_seconds)
@@ -58,8 +75,9 @@ def open_media(source: Source, container_name: str | None = None) -> Iterator[av
                 raise InputError.unreadable(source, error) from None  # type: ignore[arg-type]
         source.seek(0)
         try:
+            file = _MediaFile(source)
             container = opened.enter_context(
-                av.open(source, "r", container_name, container_options=NO_OTHER_FILES, metadata_errors="ignore")
+                av.open(file, "r", container_name, container_options=NO_OTHER_FILES, metadata_errors="ignore")
             )
         except (av.FFmpegError, ValueError, OSError):
             container = None

@@ -97,6 +97,7 @@ class _SpeechReader:
         self._open: _Speech | None = None  # the speech that the next row may go on with
         self._announced: str | None = None  # a name on a line of its own speaks to the end of the next paragraph
         self._has_spoken = False  # since that name
+        self._last_speaker: str | None = None
 
     def speeches(self) -> list[_Speech]:
         for index in range(self._skip_title_page(), len(self._rows)):
@@ -139,6 +140,8 @@ class _SpeechReader:
         if words:
             self._speeches.append(speech)
         self._open = speech if _is_speech(words) else None
+        if self._open is not None:
+            self._last_speaker = name
 
     def _unspoken_kind(self, row: Row) -> str | None:
         if self._layout.is_screenplay:
@@ -162,7 +165,12 @@ class _SpeechReader:
         if self._announced and self._has_spoken and self._is_action(row):
             self._announced = None
         self._has_spoken = self._has_spoken or _is_speech(text)
-        self._start_speech(self._announced, row, text)
+        self._start_speech(self._announced or self._interrupted_speaker(text), row, text)
+
+    def _interrupted_speaker(self, text: str) -> str | None:
+        """A play goes on with a speech after an entrance, as in "[Enter Tom.] There he is!", and repeats no name."""
+        goes_on = self._layout.is_play and SQUARE_DIRECTION.match(text) and _is_speech(text)
+        return self._last_speaker if goes_on else None
 
     def _is_action(self, row: Row) -> bool:
         """A printed screenplay indents its speech, and goes back to the margin for what happens."""
@@ -214,6 +222,7 @@ def _without_directions(words: str, direction: re.Pattern[str], number: int, lef
         return " "
 
     words = " ".join(direction.sub(space_unless_pause, words).split())
+    words = re.sub(r"(?<=\w[.!?]) \.(?= \w|$)", "", words)  # a direction's own stop, as in "Go! [He goes]."
     return re.sub(r" (?=[,.](?: |$))", "", words)  # the space that a direction left before a comma or a full stop
 
 

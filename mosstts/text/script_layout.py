@@ -203,4 +203,6 @@ def _is_speaker_tag(bracketed: str) -> bool:
 
 
 def _could_be_new_name(bracketed: str) -> bool:
-    return looks_like_name(bracketed) and not bracketed[0].islower() and not _is_speaker_tag(bracketed)
+    if not looks_like_name(bracketed) or bracketed.endswith("."):  # "[Exit Tom.]" is a sentence
+        return False
+    return not bracketed[0].islower() and not _is_speaker_tag(bracketed)

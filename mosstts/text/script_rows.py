@@ -3,7 +3,7 @@
 import re
 
 from .dialogue import tidy_tags
-from .names import DIRECTION, typed_lines
+from .names import DIRECTION, split_name, typed_lines
 from .omissions import Omission
 from .screenplay import COMMENT_BRACKETS
 from .script_layout import Row
@@ -63,8 +63,13 @@ def _closing_row(text: str, rows: list[Row], index: int) -> tuple[int, str] | No
         return None
     for below, row in enumerate(rows[index + 1 : index + MAX_DIRECTION_LINES], index + 1):
         inside, closing, after = row.text.partition(BRACKET_PAIRS[opening[0]])
-        if not row.text or opening[0] in inside:
+        if not row.text or opening[0] in inside or (_is_named(text) and _is_named(row.text)):
             return None
         if closing:
             return below, after
     return None
+
+
+def _is_named(text: str) -> bool:
+    """A bracket that one character leaves open, as in "Sad :(", is not closed by the next."""
+    return split_name(text, ())[0] is not None
