@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..mosstts.documents.decoding import ENCODINGS
-from ..mosstts.documents.files import SUFFIXES, read_chapters
+from ..mosstts.documents.files import SUFFIXES, read_document
 from ..utils import canvas, folders
 from ..utils.constants import AUTO, CATEGORY
 from ..utils.file_state import file_state
@@ -13,12 +13,15 @@ NO_FILES = "(upload a file)"
 
 
 class MossTTSLoadText:
-    DESCRIPTION = "Reads TXT, Markdown, EPUB or subtitles from ComfyUI's input folder."
+    DESCRIPTION = "Reads TXT, Markdown, EPUB, Word, PDF, HTML or subtitles from ComfyUI's input folder."
     CATEGORY = CATEGORY
     FUNCTION = "load"
-    RETURN_TYPES = ("STRING",)
-    RETURN_NAMES = ("text",)
-    OUTPUT_TOOLTIPS = ("The text without markup. Subtitles keep their times, for Dub.",)
+    RETURN_TYPES = ("STRING", "STRING")
+    RETURN_NAMES = ("text", "left_out")
+    OUTPUT_TOOLTIPS = (
+        "The text without markup. Subtitles keep their times, for Dub.",
+        "A line for each note, page number or other thing that is not in the text.",
+    )
 
     @classmethod
     def INPUT_TYPES(cls) -> dict[str, Any]:
@@ -45,7 +48,6 @@ class MossTTSLoadText:
         return file_state(folders.input_file(file, SUFFIXES))
 
     def load(self, file: str, chapters: str = "", encoding: str = AUTO) -> dict[str, Any]:
-        chosen = read_chapters(folders.input_file(file, SUFFIXES), chapters, encoding)
-        text = "\n\n".join(chapter.text for chapter in chosen)
-        listing = "\n".join(str(chapter) for chapter in chosen)
-        return canvas.node_result((text,), warnings=(), summary=listing)
+        document = read_document(folders.input_file(file, SUFFIXES), chapters, encoding)
+        summary = "\n".join(filter(None, [document.left_out_summary(), *map(str, document.chapters)]))
+        return canvas.node_result((document.text, "\n".join(document.left_out_lines())), document.warnings, summary)

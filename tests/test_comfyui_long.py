@@ -138,6 +138,10 @@ def test_load_text_reads_only_the_input_folder(host):
 
     write_epub(host.base / "input" / "novel.epub", {"a": "<p>One.</p>", "b": "<p>Two.</p>"})
     assert load("novel.epub", chapters="2").values == ["Two."]
+    (host.base / "input" / "page.html").write_text("<p>One.</p><p hidden>Proof</p>")
+    graph = Graph(host)
+    key, _ = graph.add("MossTTSLoadText", file="page.html")
+    assert graph.run([key, 0], [key, 1]).values == ["One.", "hidden text: Proof"]
     (secret := host.base / "secret.txt").write_text("Not for workflows.")
     (host.base / "input" / "link.txt").symlink_to(secret)
     for name in ("../secret.txt", "..\\secret.txt", str(secret), "link.txt", "absent.txt", "secret.txt [output]"):

@@ -188,7 +188,7 @@ def choose_file(canvas, name, content):
     chooser.value.set_files({"name": name, "mimeType": "application/octet-stream", "buffer": content})
 
 
-def test_load_text_refuses_a_pdf_before_uploading_it(host, canvas):
+def test_load_text_refuses_a_kindle_file_before_uploading_it(host, canvas):
     choose_file(canvas, "novel.mobi", b"BOOKMOBI")
     expect(
         canvas.page.get_by_text("novel.mobi is of a kind that cannot be read. Save it as one of .txt")

@@ -78,12 +78,12 @@ def leave_out(blocks: Iterable[Block], kind: Kind) -> Block:
 def count_left_out(blocks: Iterable[Block]) -> str:
     """A line for a report, or nothing if nothing was left out."""
     counts: Counter[Kind] = Counter()
-    characters: Counter[Kind] = Counter()
+    characters = 0
     for block in blocks:
         counts[block.kind] += 1
-        characters[block.kind] += len(block.text)
-    entries = [f"{kind.value} ({count:,}, of {characters[kind]:,} characters)" for kind, count in counts.items()]
-    return f"Left out: {', '.join(entries)}." if entries else ""
+        characters += len(block.text)
+    entries = [f"{kind.value} ({count:,})" for kind, count in counts.items()]
+    return f"Left out: {', '.join(entries)}. Characters in all: {characters:,}." if entries else ""
 
 
 def list_left_out(blocks: Iterable[Block]) -> list[str]:

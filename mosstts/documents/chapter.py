@@ -1,4 +1,4 @@
-"""A document's chapters: how their headings look, and choosing among them."""
+"""A document's chapters, and choosing among them."""
 
 import re
 from dataclasses import dataclass, field
@@ -7,13 +7,6 @@ from ..core.errors import InputError
 from ..core.messages import Message
 from .blocks import Block
 
-WESTERN_HEADING = (
-    r"(?i:chapter|kapitel|chapitre|capítulo|capitolo|глава)[ \t]+"
-    r"(?:[\w-]+(?:[ \t]*[.:—–-].{0,70})?"  # "Chapter One", or "Chapter 1: Rain"
-    r"|(?:\d+|[IVXLC]+)[ \t]+[A-Z].{0,60}[^.,\s])"  # "Chapter 1 The Boy", which does not end as a sentence does
-)
-CJK_HEADING = r"第[\d〇零一二三四五六七八九十百千两]+(?:[章回話话][ \t\u3000:：].{0,40}|[回話话]|章[^。，\n]{0,20})"
-CHAPTER_HEADING = re.compile(rf"^[ \t\u3000]*({WESTERN_HEADING}|{CJK_HEADING})[ \t]*$", re.MULTILINE)
 CHAPTER_RANGE = re.compile(r"(?P<first>\d{1,6})(?P<dash>-(?P<last>\d{1,6})?)?")
 MAX_LISTED_CHAPTERS = 40
 

@@ -5,12 +5,11 @@ A reader cuts its file into `Section`s of blocks, spoken or not, in the file's o
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from .blocks import Block, Kind, count_left_out, list_left_out, one_line, spoken_text
+from .blocks import Block, count_left_out, list_left_out, one_line, spoken_text
 from .chapter import Chapter, choose
 
 MAX_TEXT_BYTES = 100_000_000  # of a text file, or of a book's text files together
@@ -86,21 +85,6 @@ class Document:
     def with_chapters(self, wanted: str) -> Document:
         """The document with only the wanted chapters, which keep their numbers. `wanted` is as in `1-3, 7, 10-`."""
         return replace(self, chapters=tuple(choose(list(self.chapters), wanted)))
-
-
-def sections_at_headings(blocks: Sequence[Block]) -> list[Section]:
-    """Cuts at the highest level of heading that repeats, and above it, since a single heading is the book's title."""
-    counts = Counter(block.level for block in blocks if block.kind is Kind.HEADING)
-    repeated = [level for level, count in counts.items() if count > 1]
-    chapter_level = min(repeated or counts, default=0)
-    titles = [""]
-    bodies: list[list[Block]] = [[]]
-    for block in blocks:
-        if block.kind is Kind.HEADING and block.level <= chapter_level:
-            titles.append(block.text)
-            bodies.append([])
-        bodies[-1].append(block)
-    return list(map(Section, titles, bodies))
 
 
 def _as_title(text: str) -> str:

@@ -1,5 +1,6 @@
 """Opens a user's text file, book or subtitles, by the suffix of its name."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from ..core.errors import InputError
@@ -20,6 +21,8 @@ HTML_SUFFIXES = (".html", ".htm", ".xhtml")
 SUFFIXES = (".txt", *MARKDOWN_SUFFIXES, ".epub", ".docx", ".pdf", *HTML_SUFFIXES, *SUBTITLE_SUFFIXES)
 # A file with any other suffix is tried as plain text.
 REFUSED_SUFFIXES = (".doc", ".odt", ".rtf", ".mobi", ".azw3")
+USUALLY_SHORT_KINDS = (Kind.FRONT_MATTER, Kind.BACK_MATTER, Kind.CONTENTS, Kind.HIDDEN, Kind.NOTE, Kind.DELETED)
+MAX_UNREMARKED_CHARACTERS = 2000
 
 
 def read_text(path: str | Path, chapters: str = "", encoding: str = "auto") -> str:
@@ -39,12 +42,21 @@ def read_document(path: str | Path, chapters: str = "", encoding: str = "auto") 
     if not document.chapters:
         reason = f" to speak. {document.left_out_summary()}" if document.left_out else "."
         raise InputError(f"{path.name} has no text{reason} Choose another file.")
-    return document.with_chapters(chapters)
+    return _with_warning_of_loss(document, path.name).with_chapters(chapters)
 
 
 def read_as_typed(path: Path, encoding: str = "auto") -> str:
     """The file's whole text, with any markup that it has."""
     return decode(_read_bytes(path), path.name, encoding)
+
+
+def _with_warning_of_loss(document: Document, name: str) -> Document:
+    """Wrong markup can make a whole story look like a title page, which a line in the report would not show."""
+    doubtful = sum(len(block.text) for block in document.left_out if block.kind in USUALLY_SHORT_KINDS)
+    if doubtful <= max(MAX_UNREMARKED_CHARACTERS, len(document.text)):
+        return document
+    warning = f"More of {name} is left out than is read. If that is wrong, save its text as TXT."
+    return replace(document, warnings=(*document.warnings, warning))
 
 
 def _read_bytes(path: Path) -> bytes:

@@ -17,7 +17,12 @@ from .matter import leave_out_lists_of_links
 from .notes import leave_out_notes
 from .outline import sections_by_headings
 
-MAX_CHARACTERS = 20_000_000
+MAX_CHARACTERS = 10_000_000
+MAX_MARKS = 1_000_000  # each may cost the parser a token
+MARKS = "*_`~[<>|&\\\n"
+MAX_TOKENS_PER_CHARACTER = 4  # only the cells that the parser adds to a table's short rows give more
+SPARE_TOKENS = 50_000
+MAX_ADDRESS_CHARACTERS = 200  # one address may be repeated by any number of links
 # The parser's time grows faster than a paragraph does.
 MAX_PARAGRAPH_CHARACTERS = 200_000
 MAX_NESTING = 40  # the parser drops what lies deeper
@@ -27,6 +32,8 @@ FRONT_MATTER = re.compile(
     r"\A\s*(?:---[ \t]*\n(?:(?:#.*|[ \t]*)\n)*\w[\w -]*:.*\n(?:(?:(?:\w[\w -]*:|[ \t#-]).*)?\n){0,500}?(?:---|\.\.\.)"
     r"|\+\+\+[ \t]*\n(?:.*\n){0,500}?\+\+\+)[ \t]*(?:\n|\Z)"
 )
+# The parser would search for the end of each of these from its start.
+UNCLOSED_NOTE_MARK = re.compile(r"\[(?=\^[^\] \n]{100})")
 FIELD = re.compile(r"^(title|author|lang)(?::| ?=)(.*)", re.MULTILINE)
 TAG_START = re.compile(r"</?([A-Za-z][A-Za-z0-9]*)(?=[\s/>])")
 NEWER_TAGS = {"main", "picture", "source", "svg", "path", "g", "math", "mi", "mn", "mo", "mrow", "mfrac", "msup", "rb"}
@@ -45,8 +52,11 @@ NOTE_RULES = {
 
 def read_markdown(markdown: str, file_name: str, name: str) -> Document:
     """`name` is the title of a document that states none."""
-    if len(markdown) > MAX_CHARACTERS:
-        raise InputError(f"{file_name} has more than {MAX_CHARACTERS:,} characters of Markdown. Split it.")
+    if len(markdown) > MAX_CHARACTERS or sum(map(markdown.count, MARKS)) > MAX_MARKS:
+        raise InputError(
+            f"{file_name} has more than {MAX_CHARACTERS:,} characters, or {MAX_MARKS:,} marks and line ends. "
+            "Split it, or save it as TXT."
+        )
     found = FRONT_MATTER.match(markdown)
     front_matter = found[0] if found else ""
     fields = {key: value.strip(" \"'[]") for key, value in FIELD.findall(front_matter)}
@@ -65,12 +75,20 @@ def _to_html(markdown: str, file_name: str) -> str:
     parser.enable(["table", "strikethrough"])
     parser.disable("code")  # in a book, indented lines are verse
     parser.use(footnotes.footnote_plugin, inline=False, move_to_end=False, always_match_refs=True)
+    parser.block.ruler.before("table", "limits", lambda state, line, *_: _check_tables(state, line, file_name))
     parser.core.ruler.before("inline", "limits", lambda state: _check_limits(state.tokens, file_name))
     parser.core.ruler.push("speech", lambda state: _prepare(state.tokens))
     try:
-        return parser.render(markdown)
+        return parser.render(UNCLOSED_NOTE_MARK.sub(r"\\[", markdown))
     except RecursionError:
         raise _too_deep(file_name) from None
+
+
+def _check_tables(state: Any, line: int, file_name: str) -> bool:
+    """A rule that runs before each block, and matches none."""
+    if len(state.tokens) > SPARE_TOKENS + MAX_TOKENS_PER_CHARACTER * state.bMarks[line]:
+        raise InputError(f"{file_name} has huge tables of mostly empty cells. Remove them, or save it as TXT.")
+    return False
 
 
 def _check_limits(tokens: Sequence[Any], file_name: str) -> None:
@@ -108,7 +126,9 @@ def _prepare(tokens: Sequence[Any]) -> None:
 
 
 def _prepare_inline(token: Any) -> None:
-    if token.type == "html_inline":
+    if token.type in ("link_open", "image"):
+        token.attrs = {name: value[:MAX_ADDRESS_CHARACTERS] for name, value in token.attrs.items()}
+    elif token.type == "html_inline":
         token.content = _with_only_real_tags(token.content, is_inline=True)
     elif token.type == "footnote_ref":
         token.type = "html_inline"

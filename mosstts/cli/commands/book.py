@@ -19,7 +19,7 @@ ReadBook = Callable[[WriteChapter], Iterator[int]]
 
 
 def add_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, help="EPUB, Markdown or TXT")
+    parser.add_argument("file", type=Path, help="EPUB, DOCX, PDF, HTML, Markdown or TXT")
     add_reading(parser, chapters=True)
     parser.add_argument("--list", action="store_true", help="only list the chapters")
     parser.add_argument(
@@ -36,12 +36,11 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(flags: Namespace, status: StatusLine) -> None:
     from ...documents.blocks import list_left_out
-    from ...documents.files import read_document
     from ...rendering.book import render_book, whole_plan
     from ...rendering.take_list import ListedTake, takes_json
     from . import opening, output
 
-    document = read_document(flags.file, flags.chapters, flags.encoding)
+    document = opening.open_document(flags, status)
     chapters = list(document.chapters)
     if flags.list:
         show("\n".join(map(str, chapters)))

@@ -20,6 +20,7 @@ def add_reading(parser: ArgumentParser, chapters: bool = False) -> None:
     parser.add_argument("--encoding", default="auto", help="of the file, where it cannot be told")
     if chapters:
         parser.add_argument("--chapters", default="", help="of the file, as in 1-3,7")
+        parser.add_argument("--left-out", action="store_true", help="print the notes and all else that is not read")
 
 
 def add_cast(parser: ArgumentParser) -> None:

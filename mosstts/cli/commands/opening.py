@@ -10,7 +10,8 @@ from ...checkpoints.store import Store
 from ...core.errors import InputError
 from ...core.storage import default_folder
 from ...core.types import Listener, Request, Sampling, Voice
-from ...documents.files import read_as_typed
+from ...documents.document import Document
+from ...documents.files import read_as_typed, read_document
 from ...engine import catalog
 from ...engine.base import Engine
 from ...models.defaults import default_model
@@ -21,7 +22,7 @@ from ...text.spoken import Pronunciations
 from ...voices.inspection import MAX_SEARCH_SECONDS
 from ...voices.library import SUFFIX, VoiceLibrary, read_voice
 from .field_names import as_flag
-from .status import StatusLine
+from .status import StatusLine, show
 
 LOCAL_FLAGS = ("codec", "precision", "kv_cache", "attention", "device", "cuda_graphs")  # of no use with a server
 LOADING_FLAGS = ("variant", *LOCAL_FLAGS)
@@ -74,6 +75,17 @@ def open_voice(typed: str, transcript: str = "") -> Voice:
     else:
         voice = Voice(read_audio(path, MAX_SEARCH_SECONDS), "", f"The recording {typed}")
     return replace(voice, transcript=transcript or voice.transcript)
+
+
+def open_document(flags: Namespace, status: StatusLine) -> Document:
+    """The chosen chapters of the file. Says what is left out of them."""
+    document = read_document(flags.file, flags.chapters, flags.encoding)
+    status.warn(*document.warnings)
+    if document.left_out and flags.left_out:
+        show("\n".join(document.left_out_lines()))
+    elif document.left_out:
+        status.say(f"{document.left_out_summary()} --left-out lists them.")
+    return document
 
 
 def open_main_voice(flags: Namespace) -> tuple[Voice, ...]:

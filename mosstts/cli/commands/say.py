@@ -22,7 +22,9 @@ PIPE_FORMATS = ("wav", "pcm", "mp3", "opus", "aac", "flac")
 def add_flags(parser: ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("text", nargs="?", help="words, a dialogue with [S1] tags, or a sound's description")
-    source.add_argument("--file", type=Path, help="instead of the text: TXT, Markdown, EPUB or subtitles")
+    source.add_argument(
+        "--file", type=Path, help="instead of the text: TXT, Markdown, EPUB, DOCX, PDF, HTML or subtitles"
+    )
     add_reading(parser, chapters=True)
     add_output(parser, "speech.wav")
     parser.add_argument("--format", choices=PIPE_FORMATS, help="of -o -, which streams to standard output (wav)")
@@ -58,7 +60,7 @@ def run(flags: Namespace, status: StatusLine) -> None:
         raise InputError("--format is for -o -. A file's suffix chooses its format.")
     else:
         output.check_outputs(flags)
-    request = _request(flags)
+    request = _request(flags, status)
     options = opening.render_options(flags, status)
     options.update(single_take=flags.single_take, loop=flags.loop)
     engine = opening.open_engine(flags, status, _model_for_job(flags))
@@ -81,7 +83,7 @@ def _model_for_job(flags: Namespace) -> catalog.ModelInfo | None:
     return None
 
 
-def _request(flags: Namespace) -> Request:
+def _request(flags: Namespace, status: StatusLine) -> Request:
     """The request, without what depends on the model: its task and its sampling."""
     from .opening import open_voice
 
@@ -89,7 +91,7 @@ def _request(flags: Namespace) -> Request:
         raise InputError("A transcript has no recording. Give --transcript a --voice, and --prefix-text a --prefix.")
     recordings = zip_longest(flags.voice, flags.transcript, fillvalue="")
     return Request(
-        text=_text(flags),
+        text=_text(flags, status),
         voices=tuple(open_voice(voice, transcript) for voice, transcript in recordings),
         prefix=open_voice(flags.prefix, flags.prefix_text) if flags.prefix else None,
         instruction=flags.instruction,
@@ -101,11 +103,12 @@ def _request(flags: Namespace) -> Request:
     )
 
 
-def _text(flags: Namespace) -> str:
-    from ...documents.files import SUFFIXES, read_text
+def _text(flags: Namespace, status: StatusLine) -> str:
+    from ...documents.files import SUFFIXES
+    from .opening import open_document
 
     if flags.file:
-        return read_text(flags.file, flags.chapters, flags.encoding)
+        return open_document(flags, status).text
     # `Path.is_file` would raise for a text that is too long to be a file's name.
     if flags.text.lower().endswith(SUFFIXES) and os.path.isfile(flags.text):  # noqa: PTH113
         raise InputError(f"{flags.text} is a file, and only its name would be spoken. Write --file {flags.text}.")
