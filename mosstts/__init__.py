@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .listening.transcription import transcribe
     from .listening.whisper import load_listener
     from .models.remote.engine import connect
+    from .rendering.book_files import write_book
     from .rendering.dub import render_dub
     from .rendering.report import Rendering
     from .rendering.script import render_script
@@ -48,6 +49,7 @@ _ON_FIRST_USE = {
     "stream": "rendering.streaming.stream",
     "transcribe": "listening.transcription",
     "write_audio": "audio.files",
+    "write_book": "rendering.book_files",
     "write_voice": "voices.library",
 }
 
@@ -81,6 +83,7 @@ __all__ = [
     "stream",
     "transcribe",
     "write_audio",
+    "write_book",
     "write_voice",
 ]
 

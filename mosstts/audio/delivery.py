@@ -69,9 +69,9 @@ class Delivery:
     sample_rate: int | None = None
 
     def __post_init__(self) -> None:
-        _require_among("preset", self.preset, PRESET_NAMES)
-        _require_among("bitrate", self.bitrate, BITRATES)
-        _require_among("sample_rate", self.sample_rate, SAMPLE_RATES)
+        require_among("preset", self.preset, PRESET_NAMES)
+        require_among("bitrate", self.bitrate, BITRATES)
+        require_among("sample_rate", self.sample_rate, SAMPLE_RATES)
 
     @property
     def mastering(self) -> Preset | None:
@@ -122,7 +122,7 @@ class Delivery:
         return warnings
 
 
-def _require_among(name: str, value: object, allowed: tuple[object, ...]) -> None:
+def require_among(name: str, value: object, allowed: tuple[object, ...]) -> None:
     if value is not None and value not in allowed:
         template = "{field} is {value!r}. Choose one of {allowed}."
         raise InputError(Message(template, field=Field(name), value=value, allowed=", ".join(map(str, allowed))))

@@ -63,6 +63,10 @@ class Master:
         self._gain_db += self._shortfall(self._level(levels._replace(rms=rms)) + self._gain_db)
 
     @property
+    def seconds(self) -> float:
+        return (self._end - self._start) / self._source.rate
+
+    @property
     def delay(self) -> float:
         """How many seconds later everything is heard in the result than in the source."""
         return -self._start / self._source.rate

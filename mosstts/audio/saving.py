@@ -26,6 +26,7 @@ TrackPath = Callable[[int, str], Path]
 class Saved:
     """What there is to tell of a finished file."""
 
+    seconds: float = 0.0
     delay: float = 0.0  # seconds by which a preset's room tone has moved the speech
     levels: str = ""  # as they were measured, under a preset
     warnings: tuple[str, ...] = ()
@@ -80,6 +81,8 @@ class Saver:
             source = self._outlets.get(self._path)
             if self._delivery.mastering and isinstance(source, Spool):
                 self.saved = self._master(source, self._delivery.mastering)
+            elif isinstance(source, AudioWriter):
+                self.saved = Saved(source.seconds)
         self.saved = replace(self.saved, tracks=tuple(self._tracks.values()))
 
     def _write(self, path: Path, tags: Tags, audio: Audio) -> None:
@@ -132,6 +135,6 @@ def outcome(master: Master, preset: Preset, levels: Levels, name: str) -> Saved:
     level = f"RMS {levels.rms:.1f} dB" if preset.level_is_rms else f"{levels.lufs:.1f} LUFS"
     described = f"{level}, peak {levels.true_peak:.1f} dB"
     if master.fits(levels):
-        return Saved(master.delay, described)
+        return Saved(master.seconds, master.delay, described)
     template = "{name} misses {preset} ({levels}). It is mostly silence or clicks; shorten its pauses, or add to it."
-    return Saved(master.delay, described, (Message(template, name=name, levels=described),))
+    return Saved(master.seconds, master.delay, described, (Message(template, name=name, levels=described),))

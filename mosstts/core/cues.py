@@ -1,7 +1,7 @@
 """Subtitle cues, and writing them as SRT."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,11 @@ class Cue:
 def to_srt(cues: Iterable[Cue]) -> str:
     """The text of an SRT file. A speaker's name stands before the words, with a colon."""
     return "\n".join(_srt_block(number, cue) for number, cue in enumerate(cues, 1))
+
+
+def delayed(cues: Iterable[Cue], seconds: float) -> list[Cue]:
+    """The cues moved by that time, but not to before the start."""
+    return [replace(cue, start=max(cue.start + seconds, 0), end=max(cue.end + seconds, 0)) for cue in cues]
 
 
 def clock(seconds: float) -> str:

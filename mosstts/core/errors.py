@@ -34,6 +34,10 @@ class TooLargeError(InputError):
     """A model or a take does not fit in the memory that is free now."""
 
 
+class WriteError(InputError):
+    """The system refused to write a file, as it does on a full disk."""
+
+
 class CheckpointError(MossError):
     """A model's files are missing, damaged or of the wrong kind."""
 

@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from pathlib import Path
 from typing import BinaryIO
 
-from .errors import InputError
+from .errors import InputError, WriteError
 
 PACK = Path(__file__).absolute().parents[2]
 FOLDER_NAME = "moss-tts"
@@ -51,7 +51,17 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"{path} cannot be written ({error.strerror}). Check the folder and its free space.") from None
+        raise WriteError(f"{path} cannot be written ({error.strerror}). Check the folder and its free space.") from None
+
+
+def write_text(path: Path, text: str) -> None:
+    with writing(path), replacing(path) as file:
+        file.write(text.encode(errors="replace"))
+
+
+def make_folder(path: Path) -> None:
+    with writing(path):
+        path.mkdir(parents=True, exist_ok=True)
 
 
 @contextmanager

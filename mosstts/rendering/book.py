@@ -1,6 +1,6 @@
 """Reads a book's chapters in one voice."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -23,7 +23,7 @@ Results = Generator[tuple[int, Rendering], None, None]
 
 def render_book(
     engine: Engine, request: Request, chapters: Sequence[Chapter], write: Callable[[int, Audio], None], **options: Any
-) -> Iterator[tuple[int, Rendering]]:
+) -> Results:
     """Yields each chapter's index and report, once `write` has received that index with all of its audio.
 
     `request.text` is not used. A report holds only the warnings that no earlier chapter's report had.

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from ..core.cues import Cue, to_srt
+from ..core.cues import Cue, delayed, to_srt
 from ..core.types import WAITING_STAGES, Audio, OnProgress, Progress, Stage
 from ..engine.base import Engine
 from . import preview
@@ -32,6 +32,13 @@ class Rendering:
     def with_left_out(self, more: Iterable[str]) -> "Rendering":
         """Adds what a reader dropped before the text was planned. Only a plan lists that."""
         return replace(self, left_out=(*more, *self.left_out)) if self.is_plan else self
+
+    def delayed(self, seconds: float) -> "Rendering":
+        """With the times of a file in which the speech starts that much later."""
+        segments = tuple(
+            replace(each, start=max(each.start + seconds, 0), end=max(each.end + seconds, 0)) for each in self.segments
+        )
+        return replace(self, cues=tuple(delayed(self.cues, seconds)), segments=segments)
 
     def with_warnings(self, more: Iterable[str]) -> "Rendering":
         return replace(self, warnings=(*self.warnings, *more))

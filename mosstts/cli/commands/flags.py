@@ -1,8 +1,9 @@
 """The flags that several commands share."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from ...audio.delivery import NO_PRESET, PRESET_NAMES
 from ...core.types import KV_CACHES, NUMBER_STYLES, PRECISIONS, SERVER_KINDS, Request
 from ...engine import catalog
 from ...listening.sizes import SIZES
@@ -12,8 +13,30 @@ VOICE_HELP = "a recording, a voice file or a name in the voice library"
 
 
 def add_output(parser: ArgumentParser, default: str, kinds: str = ".wav, .flac, .mp3, .opus or .m4a") -> None:
-    parser.add_argument("-o", "--output", type=Path, default=Path(default), help=f"{kinds} (%(default)s)")
+    parser.add_argument("-o", "--output", type=Path, default=Path(default), help=f"{kinds} ({default})")
     parser.add_argument("--subtitles", type=Path, metavar="FILE", help="also write the text with its times, as SRT")
+
+
+def add_delivery(parser: ArgumentParser) -> None:
+    """After these flags, the output's default depends on --preset, and `name_output` supplies it."""
+    parser.set_defaults(output=None)
+    group = parser.add_argument_group("the finished file")
+    group.add_argument("--preset", default=NO_PRESET, help=f"an MP3 as shops and hosts ask: {', '.join(PRESET_NAMES)}")
+    group.add_argument("--title", default="", help="this and the next two are tags")
+    group.add_argument("--author", default="")
+    group.add_argument("--cover", type=Path, metavar="PICTURE")
+    group.add_argument("--bitrate", type=kilobits, metavar="KB/S", help="from 32 to 320")
+    group.add_argument("--sample-rate", type=int, metavar="HZ", help="from 16000 to 48000")
+
+
+def kilobits(typed: str) -> int:
+    """Takes 192k too, which is how FFmpeg's users write it."""
+    return int(typed.lower().removesuffix("k"))
+
+
+def name_output(flags: Namespace, stem: str) -> None:
+    suffix = ".wav" if flags.preset == NO_PRESET else ".mp3"
+    flags.output = flags.output or Path(stem + suffix)
 
 
 def add_reading(parser: ArgumentParser, chapters: bool = False) -> None:

@@ -1,20 +1,21 @@
 """The files that a command writes."""
 
 import os
-import unicodedata
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 
-from ...audio.files import AudioWriter, check_destination
+from ...audio.covers import read_cover
+from ...audio.delivery import Delivery
+from ...audio.files import check_destination
+from ...audio.saving import Saved, Saver, TrackPath
 from ...audio.video import VideoWriter
 from ...core.errors import InputError
-from ...core.storage import replacing, require_unprotected, writing
+from ...core.storage import require_unprotected, write_text
 from ...rendering.options import WriteAudio
 from ...rendering.report import Rendering
 from .status import StatusLine, show
 
-MAX_TITLE_CHARS = 60  # in a file's name
 TEXT_OUTPUT_FLAGS = ("subtitles", "takes")
 
 
@@ -24,8 +25,8 @@ def check_outputs(flags: Namespace) -> None:
     check_text_outputs(flags, flags.output)
 
 
-def check_text_outputs(flags: Namespace, main_output: Path) -> None:
-    taken = {_identity(main_output)}
+def check_text_outputs(flags: Namespace, *other_outputs: Path) -> None:
+    taken = set(map(_identity, other_outputs))
     for name in TEXT_OUTPUT_FLAGS:
         path = getattr(flags, name, None)
         if path is None:
@@ -42,6 +43,14 @@ def check_text_destination(path: Path) -> None:
     require_unprotected(path)
 
 
+def delivery_of(flags: Namespace) -> Delivery:
+    """What the flags ask of the file. A command without them writes a plain one."""
+    if "preset" not in flags:
+        return Delivery()
+    cover = read_cover(flags.cover) if flags.cover else None
+    return Delivery(flags.preset, flags.title, flags.author, cover, flags.bitrate, flags.sample_rate)
+
+
 def deliver(
     flags: Namespace,
     status: StatusLine,
@@ -49,13 +58,32 @@ def deliver(
     video_writer: VideoWriter | None = None,
 ) -> None:
     """Runs `render` with a function that writes to the output file, then writes the subtitles and prints the report."""
-    if flags.plan:
-        show_plan(flags, status, render(discard))
+    if video_writer is None:
+        deliver_with_tracks(flags, status, lambda saver: render(saver.write))
         return
-    with video_writer or AudioWriter(flags.output) as writer:
-        result = render(writer.write)
-    report(flags, status, result)
-    status.say(f"Wrote {flags.output}")
+    with video_writer:
+        result = render(video_writer.write)
+    _conclude(flags, status, result, Saved())
+
+
+def deliver_with_tracks(
+    flags: Namespace, status: StatusLine, render: Callable[[Saver], Rendering], track_path: TrackPath | None = None
+) -> None:
+    delivery = delivery_of(flags)
+    status.warn(*delivery.check(flags.output.suffix, flags.loudness))
+    with Saver(flags.output, delivery, on_progress=status, track_path=track_path) as saver:
+        result = render(saver)
+    _conclude(flags, status, result, saver.saved)
+
+
+def _conclude(flags: Namespace, status: StatusLine, result: Rendering, saved: Saved) -> None:
+    if result.is_plan:
+        show_plan(flags, status, result)
+        return
+    report(flags, status, result.delayed(saved.delay).with_warnings(saved.warnings))
+    status.say(": ".join(filter(None, [f"Wrote {flags.output}", saved.levels])))
+    for track in saved.tracks:
+        status.say(f"Wrote {track}")
 
 
 def report(flags: Namespace, status: StatusLine, result: Rendering) -> None:
@@ -75,35 +103,6 @@ def show_plan(flags: Namespace, status: StatusLine, plan: Rendering) -> None:
         write_text(flags.takes, plan.takes)
     status.warn(*plan.warnings)
     status.say(plan.summary)
-
-
-def discard(*_: object) -> None:
-    """Stands in for a function that writes audio, of which a plan has none."""
-
-
-def write_text(path: Path, text: str) -> None:
-    with writing(path), replacing(path) as file:
-        file.write(text.encode())
-
-
-def make_folder(path: Path) -> None:
-    with writing(path):
-        path.mkdir(parents=True, exist_ok=True)
-
-
-def numbered_file(folder: Path, number: int, title: str, suffix: str) -> Path:
-    """A path such as `folder/001 Title.mp3`, valid on every system. The number keeps similar titles apart."""
-    words = "".join(map(_safe_character, title)).split()
-    safe_title = " ".join(words)[:MAX_TITLE_CHARS]
-    stem = f"{number:03} {safe_title}".rstrip()
-    return folder / f"{stem}{suffix}"
-
-
-def _safe_character(character: str) -> str:
-    """Keeps letters, their marks, digits and hyphens. Anything else becomes a space."""
-    if character == "-" or unicodedata.category(character)[0] in "LMN":
-        return character
-    return " "
 
 
 def _identity(path: Path) -> str:

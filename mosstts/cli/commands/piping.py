@@ -7,6 +7,7 @@ import threading
 from argparse import Namespace
 from collections.abc import Iterator
 
+from ...audio.delivery import Delivery
 from ...audio.live.encoder import FORMATS, StreamEncoder
 from ...core.errors import InputError
 from ...core.types import Audio
@@ -22,6 +23,8 @@ READER_LEFT = (errno.EPIPE, errno.EINVAL)  # Windows gives the second
 def check_pipe(flags: Namespace) -> None:
     if sys.stdout.isatty() and not flags.plan:
         raise InputError("-o - would write audio to the terminal. Pipe it to a player, as in `| ffplay -`.")
+    if output.delivery_of(flags) != Delivery():
+        raise InputError("-o - takes no preset, tags, bitrate or sample rate. Name a file instead.")
     output.check_text_outputs(flags, flags.output)
 
 

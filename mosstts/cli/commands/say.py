@@ -12,7 +12,16 @@ from ...core.errors import InputError
 from ...core.types import MAX_SPEAKERS, Request, Task
 from ...engine import catalog
 from ...text.dialogue import speakers, tidy_tags
-from .flags import VOICE_HELP, add_output, add_quote_voice, add_reading, add_speaking, add_speed
+from .flags import (
+    VOICE_HELP,
+    add_delivery,
+    add_output,
+    add_quote_voice,
+    add_reading,
+    add_speaking,
+    add_speed,
+    name_output,
+)
 from .status import StatusLine
 
 STANDARD_OUTPUT = Path("-")
@@ -45,6 +54,7 @@ def add_flags(parser: ArgumentParser) -> None:
     group.add_argument("--single-take", action="store_true", help="one generation, as the official code makes it")
     add_quote_voice(parser)
     add_speed(parser)
+    add_delivery(parser)
     add_speaking(parser)
 
 
@@ -53,6 +63,7 @@ def run(flags: Namespace, status: StatusLine) -> None:
     from ...rendering.streaming.stream import stream
     from . import opening, output, piping
 
+    name_output(flags, "speech")
     is_piped = flags.output == STANDARD_OUTPUT
     if is_piped:
         piping.check_pipe(flags)

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ...core.errors import InputError
+from ...core.storage import write_text
 from ...listening.sizes import SIZES
 from .status import StatusLine, show
 
@@ -38,5 +39,5 @@ def run(flags: Namespace, status: StatusLine) -> None:
         show(transcript.subtitles)
         return
     is_text = flags.output.suffix.lower() == TEXT_SUFFIX
-    output.write_text(flags.output, f"{transcript.text}\n" if is_text else transcript.subtitles)
+    write_text(flags.output, f"{transcript.text}\n" if is_text else transcript.subtitles)
     status.say(f"Wrote {flags.output}")

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ...core.errors import GenerationError
+from ...core.storage import make_folder
 from .flags import MODEL_HELP, add_loading
 from .status import StatusLine, show
 
@@ -27,14 +28,14 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(flags: Namespace, status: StatusLine) -> None:
     from ...audio.files import write_audio
     from ..diagnostics import verification
-    from . import opening, output
+    from . import opening
 
     engine = opening.open_model(flags.model, flags, status)
     if flags.run_checkpoint_code:
         verification.require_code(engine)
     listener = None if engine.info.tasks[0] == "sound" else opening.open_listener(flags, status)
     if flags.keep:
-        output.make_folder(flags.keep)
+        make_folder(flags.keep)
     status.clear()
     show(engine.description)
     for warning in engine.warnings:
