@@ -1,5 +1,6 @@
 """The nodes. Their ids, input names and widget order are a contract with users' saved workflows."""
 
+from .book import MossTTSBook
 from .correct_text import MossTTSCorrectText
 from .dialogue import MossTTSDialogue
 from .dub import MossTTSDub
@@ -9,6 +10,7 @@ from .load_text import MossTTSLoadText
 from .model_loader import MossTTSModelLoader
 from .registry import NODE_CLASS_MAPPINGS, NODE_DISPLAY_NAME_MAPPINGS, register
 from .remote import MossTTSRemote
+from .saving import MossTTSSaveAudio, MossTTSSaveSubtitles
 from .script import MossTTSCast, MossTTSScript
 from .sound_effect import MossTTSSoundEffect
 from .transcribe import MossTTSTranscribe
@@ -39,3 +41,6 @@ register(MossTTSLoadText, "Load Text", ["book", "epub", "subtitles", "srt", "电
 register(MossTTSListener, "Listener", ["whisper", "speech recognition", "语音识别"])
 register(MossTTSTranscribe, "Transcribe", ["speech to text", "make subtitles", "whisper", "srt", "转写", "生成字幕"])
 register(MossTTSRemote, "Remote", ["speech server", "sglang", "vllm", "远程服务器"])
+register(MossTTSBook, "Book", ["audiobook", "epub to speech", "m4b", "acx", "有声书", "电子书"])
+register(MossTTSSaveAudio, "Save Audio", ["podcast", "mp3", "save tracks", "mastering", "保存音频", "播客"])
+register(MossTTSSaveSubtitles, "Save Subtitles", ["srt", "captions", "保存字幕"])

@@ -97,7 +97,7 @@ class GeneratingNode:
             "subtitles": rendering.subtitles,
             "report": rendering.report,
             "takes": rendering.takes,
-            "tracks": [to_comfy(track) for track in rendering.tracks.values()],
+            "tracks": [to_comfy(track) | {"name": name} for name, track in rendering.tracks.items()],
         }
         if rendering.is_plan:
             available |= {"audio": backend.blocker(), "subtitles": backend.blocker(), "tracks": [backend.blocker()]}

@@ -31,7 +31,7 @@ class MossTTSLoadText:
             # web/upload.js reads the suffixes, to refuse other files before they are uploaded.
             "required": {"file": widgets.choice(files, "Upload it with the button.", moss_suffixes=SUFFIXES)},
             "optional": {
-                "chapters": widgets.line("Empty for all, or as in 1-3, 7. After a run the node lists them."),
+                "chapters": widgets.line("Empty for all, or as in 1-3, 7. You can also tick them in the list."),
                 **widgets.advanced({"encoding": encoding}),
             },
         }

@@ -32,9 +32,14 @@ def text(tooltip: str, placeholder: str) -> Input:
     return "STRING", {"default": "", "multiline": True, "placeholder": placeholder, "tooltip": tooltip}
 
 
-def line(tooltip: str) -> Input:
+def line(tooltip: str, default: str = "") -> Input:
     """A text field of one line."""
-    return "STRING", {"default": "", "tooltip": tooltip}
+    return "STRING", {"default": default, "tooltip": tooltip}
+
+
+def linked_text(tooltip: str) -> Input:
+    """A text that takes only a link."""
+    return "STRING", {"forceInput": True, "tooltip": tooltip}
 
 
 def choice(values: Sequence[str], tooltip: str, **options: Any) -> Input:

@@ -3,7 +3,7 @@
 AUDIO is `{"waveform": tensor[batch, channels, samples], "sample_rate": int}`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -21,14 +21,30 @@ def to_comfy(audio: Audio) -> dict[str, Any]:
 def to_audio(audio: ComfyAudio, input_name: str, warnings: list[str]) -> Audio:
     """The first clip of an AUDIO input, as float32 on the CPU. A batch of several adds a warning."""
     field = Field(input_name)
-    if not _holds_audio(audio):
-        raise InputError(Message("{name} holds no audio. Connect an AUDIO output, such as Load Audio's.", name=field))
+    _require_audio(audio, field)
     clips = _as_batch(audio["waveform"])
     if len(clips) > 1:
         warnings.append(
             Message("{name} is a batch of {count} clips; only the first was used.", name=field, count=len(clips))
         )
     return Audio(_as_float(clips[0]), int(audio["sample_rate"]))
+
+
+def named_clips(items: Sequence[ComfyAudio], input_name: str) -> list[tuple[str, Audio]]:
+    """Every clip of a list of AUDIO, ready to be saved. A track of Script has its character's name; others have ""."""
+    field = Field(input_name)
+    clips = []
+    for audio in items or [{}]:
+        _require_audio(audio, field)
+        for clip in map(_as_float, _as_batch(audio["waveform"])):
+            if not clip.numel() or not clip.isfinite().all() or audio["sample_rate"] <= 0:
+                template = "{name} is empty, or has samples that are not finite. Check where it comes from."
+                raise InputError(Message(template, name=field))
+            if len(clip) > 2:
+                template = "{name} has {count} channels. Only mono and stereo can be saved, so mix it down first."
+                raise InputError(Message(template, name=field, count=len(clip)))
+            clips.append((str(audio.get("name", "")), Audio(clip, int(audio["sample_rate"]))))
+    return clips
 
 
 def to_voice(audio: ComfyAudio | None, input_name: str, transcript: str, warnings: list[str]) -> Voice | None:
@@ -49,6 +65,11 @@ def chosen_voice(voice: Voice | None, reference_audio: ComfyAudio | None, warnin
     if reference_audio is not None:
         warnings.append(Message("{reference_audio} was ignored: {voice} is connected too."))
     return voice
+
+
+def _require_audio(audio: ComfyAudio, field: Field) -> None:
+    if not _holds_audio(audio):
+        raise InputError(Message("{name} holds no audio. Connect an AUDIO output, such as Load Audio's.", name=field))
 
 
 def _holds_audio(audio: ComfyAudio) -> bool:

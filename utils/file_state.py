@@ -1,6 +1,7 @@
 """Values for `IS_CHANGED`, which make ComfyUI run a node again when a file that it depends on has changed."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..mosstts.text.names import name_key
@@ -52,3 +53,36 @@ class SavedVoices:
             if file_state(library.path(name)) != written_state:
                 del self._written_states[name]
                 self._losses[name] += 1
+
+
+class WrittenFiles:
+    """Counts how often the files that a node wrote with some settings have been deleted or replaced.
+
+    ComfyUI may keep the results of many settings, but the folder holds only the last. Going back to an earlier take
+    must therefore run the node again, while a second run of the same graph must not.
+    """
+
+    def __init__(self) -> None:
+        self._asked: dict[str | None, str] = {}  # by node: the settings of the run that is about to start
+        self._states: dict[str, dict[Path, str]] = {}  # this and the next are by settings
+        self._losses: Counter[str] = Counter()
+
+    def losses(self, node_id: str | None, settings: Mapping[str, object]) -> int:
+        """`settings` are what `IS_CHANGED` was given, which lacks all that comes over links."""
+        key = self._asked[node_id] = repr(sorted(settings.items()))
+        written = self._states.get(key, {})
+        if any(not path.exists() or file_state(path) != state for path, state in written.items()):
+            self._lose(key)
+        return self._losses[key]
+
+    def record(self, node_id: str | None, paths: Sequence[Path]) -> None:
+        key = self._asked.get(node_id, "")
+        if key in self._states:
+            # The settings were the same, so a linked input has changed, and the cache may hold a result for each.
+            self._lose(key)
+        else:
+            self._states[key] = {path: file_state(path) for path in paths}
+
+    def _lose(self, key: str) -> None:
+        del self._states[key]
+        self._losses[key] += 1

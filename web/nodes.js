@@ -22,6 +22,11 @@ export function inputOptions(node, name) {
   return declaration?.[1] ?? {};
 }
 
+/** Whether the node has a `file` that is uploaded, and `chapters` to choose from it. */
+export function readsFiles(node) {
+  return isOurs(node.comfyClass) && Boolean(inputOptions(node, "file").moss_suffixes && findWidget(node, "chapters"));
+}
+
 /** Calls `listener` after one of LiteGraph's callbacks, which other packs may have set too. */
 export function afterCallback(owner, name, listener) {
   const original = owner[name];

@@ -1,7 +1,8 @@
-// Uploads a file for Load Text, from the node's button or from a drop on the node.
+// Uploads a file for Load Text or Book, from the node's button or from a drop on the node.
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
-import { findWidget, inputOptions, isChinese } from "./nodes.js";
+import { showNewFile } from "./chapters.js";
+import { findWidget, inputOptions, isChinese, readsFiles } from "./nodes.js";
 
 function suffixesOf(node) {
   return inputOptions(node, "file").moss_suffixes;
@@ -29,6 +30,7 @@ function select(node, name) {
   const widget = findWidget(node, "file");
   if (!widget.options.values.includes(name)) widget.options.values.push(name);
   widget.value = name;
+  showNewFile(node);
   node.setDirtyCanvas(true, true);
 }
 
@@ -68,7 +70,7 @@ function useDroppedFile(node, event) {
 app.registerExtension({
   name: "moss-tts.upload",
   nodeCreated(node) {
-    if (node.comfyClass !== "MossTTSLoadText") return;
+    if (!readsFiles(node)) return;
     const button = node.addWidget("button", "upload a file", null, () => chooseFile(node), { serialize: false });
     button.serialize = false; // Saved values are matched to widgets by position.
     if (isChinese()) button.label = "上传文件";

@@ -1,7 +1,10 @@
 """Subtitle cues, and writing them as SRT."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+
+SRT_TIME = re.compile(r"(\d{1,4}):(\d\d):(\d\d)[,.](\d{3})")
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,16 @@ def to_srt(cues: Iterable[Cue]) -> str:
 def delayed(cues: Iterable[Cue], seconds: float) -> list[Cue]:
     """The cues moved by that time, but not to before the start."""
     return [replace(cue, start=max(cue.start + seconds, 0), end=max(cue.end + seconds, 0)) for cue in cues]
+
+
+def delayed_srt(srt: str, seconds: float) -> str:
+    """The same for the text of an SRT file, whose words stay exactly as they are."""
+
+    def moved(time: re.Match[str]) -> str:
+        hours, minutes, whole_seconds, milliseconds = map(int, time.groups())
+        return _timestamp(max(3600 * hours + 60 * minutes + whole_seconds + milliseconds / 1000 + seconds, 0))
+
+    return "".join(SRT_TIME.sub(moved, line) if "-->" in line else line for line in srt.splitlines(keepends=True))
 
 
 def clock(seconds: float) -> str:

@@ -27,6 +27,8 @@ def choose(chapters: list[Chapter], wanted: str) -> list[Chapter]:
     wanted = " ".join(wanted.split())
     if wanted.lower() in ("", "all"):
         return chapters
+    if wanted.lower() == "none":  # what the canvas writes when no chapter is ticked
+        raise InputError(Message("{chapters}: no chapter is chosen. Tick some, or write as in 1-3, 7."))
     wanted = re.sub(" ?[-–] ?", "-", wanted).strip(" ,")
     numbers: set[int] = set()
     for piece in re.split("[,;，、 ]+", wanted):
