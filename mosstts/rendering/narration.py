@@ -89,6 +89,8 @@ class Narration:
             return self.preview([plan], [self._options.head_handle])
         if self._options.write is None:
             require_memory(plan.seconds, self.engine.sample_rate, self.engine.channels, copies)
+        if plan.released_segments:
+            self._keep_released_cuts(plan)
         with self.record([plan]) as takes:
             timeline.add_silence(self._options.head_handle)
             self.lay_out(plan, takes, timeline, on_segment)
@@ -109,9 +111,9 @@ class Narration:
             yield self.stats.plan(self.engine, list(_expected(plan, wanted, 0.0)), plan.seconds, plan.left_out)
 
     @contextmanager
-    def record(self, plans: Sequence[Plan]) -> Iterator[Iterator[KeptTake]]:
+    def record(self, plans: Sequence[Plan], opening: Sequence[Segment] = ()) -> Iterator[Iterator[KeptTake]]:
         """Gives the chosen take of each segment of the plans, in order. An error in the block stops the engine."""
-        with closing(self._recorder.record(self._segments_of(plans))) as takes:
+        with closing(self._recorder.record(self._segments_of(plans), opening)) as takes:
             yield takes
             # The recorder is still paused at its last take. This lets it, and the engine's call, run to the end.
             next(takes, None)
@@ -163,6 +165,12 @@ class Narration:
 
     def result(self, timeline: Timeline) -> Rendering:
         return self.stats.rendering(self.engine, "auto", self.request.seed, timeline)
+
+    def _keep_released_cuts(self, plan: Plan) -> None:
+        """A dialogue that version 0.1.0 began is cut as it was then, so that its takes are found."""
+        self.stats.announce_warnings(self._options.on_progress)
+        if self._recorder.was_begun_by_first_release(plan.released_segments):
+            plan.segments = plan.released_segments
 
     def _segments_of(self, plans: Sequence[Plan]) -> list[Segment]:
         segments = [segment for plan in plans for segment in plan.segments]

@@ -41,6 +41,11 @@ class Archive:
                 return request, take
         return None
 
+    def is_from_first_release(self, wanted: Wanted) -> bool:
+        """Whether version 0.1.0 stored the segment's first take."""
+        released = self._released_request(wanted._replace(number=FIRST_TAKE))
+        return released is not None and self._store.get(released, only_first_release=True) is not None
+
     def keys(self, wanted: Wanted, used: Request) -> dict[int, str]:
         """The keys of the segment's stored takes, by number. `used` is the request of the wanted take."""
         keys = {}

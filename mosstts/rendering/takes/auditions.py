@@ -10,6 +10,7 @@ from .segments import Segment, Speaker
 from .slot import Slot
 
 MIN_REFERENCE_SECONDS = 0.2
+MIN_FAULTY_REFERENCE_SECONDS = 1.0  # a good take is as long as its text, but a faulty one may be a mere scrap
 
 # Records the segments together, and gives their filled slots.
 Record = Callable[[list[Segment]], list[Slot]]
@@ -73,6 +74,8 @@ def _has_fault(slot: Slot) -> bool:
 def _as_voice(slot: Slot) -> Voice | None:
     """The slot's take as a reference, if it has enough sound to be one."""
     if slot.result is None or slot.result.seconds <= MIN_REFERENCE_SECONDS:
+        return None
+    if slot.result.fault and slot.result.seconds < MIN_FAULTY_REFERENCE_SECONDS:
         return None
     audio = slot.result.audio
     if is_silent(audio.samples):

@@ -14,19 +14,20 @@ from ...engine.base import Engine
 from ...engine.catalog import Ability
 from ...text.names import name_key
 from ...text.split import UNSPACED_STOPS
+from .anchors import anchors, best_segments
 from .faults import runaway_seconds
+from .planning import max_segment_frames
 from .retakes import FIRST_TAKE
 from .segments import Segment, Speaker
-
-GOOD_REFERENCE_SECONDS = 8
-MAX_AUDITIONS = 3  # segments that are tried as a speaker's reference
-MAX_CANDIDATES = 12  # they are chosen from this many of the speaker's first segments
 
 
 class Casting:
     def __init__(self, engine: Engine, base: Request, voices: Mapping[Speaker, Voice]) -> None:
         """`base` has the settings that all segments share, and any recording to continue."""
         self.is_dialogue = base.task == "dialogue"  # a take then has tags, and every speaker's voice
+        # A book's first segments. They set a made-up voice whichever chapters are read.
+        self.opening: Sequence[Segment] = ()
+        self.follows_first_release = False  # the render goes on with the stored takes of version 0.1.0
         self._engine = engine
         self._model = engine.info
         self._base = base
@@ -48,17 +49,16 @@ class Casting:
         """For each speaker who needs a voice, the segments whose takes may become it, the most promising first."""
         if not self._model.can(Ability.CLONE) and not self._model.can(Ability.CONTINUE):
             return {}
-        enough_frames = min(GOOD_REFERENCE_SECONDS * self._model.frame_rate, self._model.segment_frames / 2)
+        if self.follows_first_release:
+            return self.released_auditions(segments)
+        in_opening = set(self.opening)
+        candidates = self._candidates([*self.opening, *(each for each in segments if each not in in_opening)])
+        max_frames = max_segment_frames(self._engine, self._base)
+        return {speaker: anchors(own, self._model, max_frames) for speaker, own in candidates.items()}
 
-        def useful_length(segment: Segment) -> float:
-            return min(segment.frames, enough_frames)
-
-        auditions = {}
-        for speaker, candidates in self._candidates(segments).items():
-            # A heading is too short to clone from. The sort is stable, so the first segment of a good length leads.
-            ranked = sorted(candidates[:MAX_CANDIDATES], key=useful_length, reverse=True)
-            auditions[speaker] = ranked[:MAX_AUDITIONS]
-        return auditions
+    def released_auditions(self, segments: Sequence[Segment]) -> dict[Speaker, list[Segment]]:
+        """The auditions that version 0.1.0 held."""
+        return {speaker: best_segments(own, self._model) for speaker, own in self._candidates(segments).items()}
 
     def hold_voice(self, speaker: Speaker, voice: Voice) -> None:
         """Makes a take of the speaker the reference for that speaker's other segments."""

@@ -11,7 +11,9 @@ from ...core.types import SPEED_RANGE, Request, to_request_frames
 from ...documents.chapter import Chapter
 from ...engine.base import Engine
 from ...text import delivery, dialogue, split
+from ...text.headings import MAX_HEADING_CHARACTERS, read_heading
 from ...text.spoken import Pronunciations, around_pauses, has_words, spoken
+from . import merging
 from .duration import frames_at_pace, stepped_paces
 from .segments import NARRATOR, QUOTES, Passage, Segment, Speaker
 
@@ -45,6 +47,7 @@ class Plan:
     ) -> None:
         """`with_quotes` gives the narrator's quoted speech to the speaker `QUOTES`."""
         self.segments: list[Segment] = []
+        self.released_segments: list[Segment] = []  # of a dialogue, if version 0.1.0 joined its turns otherwise
         self.opening_pause = 0.0  # seconds of silence before the first segment
         self.left_out: list[str] = []  # the pieces of the text that have no words
         self._speed = speed
@@ -52,8 +55,7 @@ class Plan:
         self._model = engine.info
         self._pronunciations = pronunciations
         self._as_dialogue = request.task == "dialogue" and request.normalize
-        affordable_frames = (request.max_new_tokens - engine.extra_steps) / STEP_HEADROOM
-        self._max_frames = max(MIN_SEGMENT_FRAMES, min(engine.info.segment_frames, affordable_frames))
+        self._max_frames = max_segment_frames(engine, request)
 
     @property
     def seconds(self) -> float:
@@ -81,19 +83,23 @@ class Plan:
     def add(self, text: str, speaker: Speaker = NARRATOR, chapter: Chapter | None = None) -> None:
         """Adds a text. No segment spans two paragraphs, so editing one leaves the others' segments as they were."""
         for paragraph in delivery.paragraphs(text, self._with_quotes and speaker == NARRATOR):
+            count_before = len(self.segments)
             for run in paragraph.runs:
                 self._add_run(run, QUOTES if run.is_quote else speaker, chapter)
             self._lengthen_pause(_pause_after_paragraph(paragraph.text))
+            if speaker == NARRATOR and len(self.segments) == count_before + 1 and _is_title(paragraph.text):
+                self.segments[-1] = replace(self.segments[-1], is_title=True)
 
     def add_dialogue(self, script: str, merge_turns: bool) -> None:
         """Adds a script with [S1] tags. With `merge_turns`, neighbouring turns share a take, so that they flow."""
         for speaker, words in dialogue.numbered_turns(script):
             self.add(words, speaker)
         if merge_turns:
-            self._merge_segments()
+            self._merge_turns()
 
     def aim_at_total(self, request_frames: int) -> None:
         """Gives each segment a duration target, so that the whole lasts as long as `Request.frames` says."""
+        self.released_segments = []  # they would lack their targets
         self.segments = [replace(segment, speed=1.0) for segment in self.segments]
         spoken_frames = request_frames - to_request_frames(self.opening_pause)
         if len(self.segments) == 1:
@@ -175,19 +181,31 @@ class Plan:
             seconds += last.pause
         self.segments[-1] = replace(last, pause=seconds, has_marked_pause=True)
 
-    def _merge_segments(self) -> None:
-        merged = self.segments[:1]
-        for segment in self.segments[1:]:
-            if self._can_merge(merged[-1], segment):
-                merged[-1] = replace(segment, passages=merged[-1].passages + segment.passages)
-            else:
-                merged.append(segment)
-        self.segments = merged
+    def _merge_turns(self) -> None:
+        turns = self.segments
+        joints = [index for index in range(1, len(turns)) if _may_flow_on(turns[index - 1], turns[index])]
+        self.segments = merging.merged(turns, merging.in_order_of_words(turns, joints), self._max_frames)
+        # In reading order, one longer turn would move every later cut.
+        released = merging.merged(turns, joints, self._max_frames)
+        if [each.passages for each in released] != [each.passages for each in self.segments]:
+            self.released_segments = released
 
-    def _can_merge(self, first: Segment, second: Segment) -> bool:
-        if first.has_marked_pause or first.pause >= SCENE_PAUSE or first.speed != second.speed:
-            return False
-        return first.frames + second.frames <= self._max_frames
+
+def max_segment_frames(engine: Engine, request: Request) -> float:
+    """The length that suits the model, or less if `max_new_tokens` would cut that off."""
+    affordable_frames = (request.max_new_tokens - engine.extra_steps) / STEP_HEADROOM
+    return max(MIN_SEGMENT_FRAMES, min(engine.info.segment_frames, affordable_frames))
+
+
+def _is_title(paragraph: str) -> bool:
+    line = paragraph.strip()
+    if len(line) > MAX_HEADING_CHARACTERS or not BLANK_LINE_AT_END.search(paragraph):
+        return False
+    return line[-1].isalnum() or read_heading(line) is not None
+
+
+def _may_flow_on(first: Segment, second: Segment) -> bool:
+    return not first.has_marked_pause and first.pause < SCENE_PAUSE and first.speed == second.speed
 
 
 def _paced_pause(segment: Segment) -> float:

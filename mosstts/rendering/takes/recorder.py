@@ -29,6 +29,7 @@ MAX_ATTEMPTS = 3
 # The engine gets this many batches of requests in one call, so that a waiting request can take a finished row's place.
 # More would idle less at the end of a call, but hold more finished takes in memory behind one that needs a retry.
 BATCHES_PER_CALL = 4
+FIRST_SEGMENTS = 32  # those that are looked up to tell whether version 0.1.0 began a render
 AUDITION = Identity(id="", occurrence=0, released_occurrence=0)
 
 
@@ -77,19 +78,32 @@ class TakeRecorder:
         self.stats.warn(*self._casting.warnings(segments))
         return wanted
 
-    def record(self, segments: Sequence[Segment]) -> Generator[KeptTake, None, None]:
+    def was_begun_by_first_release(self, segments: Sequence[Segment]) -> bool:
+        """Whether version 0.1.0 stored the takes that it made first of these segments. This opens the model."""
+        archive = self._open_archive()
+        if archive is None:
+            return False
+        auditions = self._casting.released_auditions(segments)
+        if auditions:
+            first = [Wanted(tried[0], AUDITION, is_first=False, number=FIRST_TAKE) for tried in auditions.values()]
+        else:
+            identities = identify(segments[:FIRST_SEGMENTS]).items()
+            first = [Wanted(each, identity, each is segments[0], FIRST_TAKE) for each, identity in identities]
+        return any(map(archive.is_from_first_release, first))
+
+    def record(self, segments: Sequence[Segment], opening: Sequence[Segment] = ()) -> Generator[KeptTake, None, None]:
         """Yields the chosen take of each segment, in order, as soon as it and those before it are done.
 
+        A made-up voice is taken from the `opening` of the work, even if that is not among the segments.
         This is the first use of the model, so the request must have passed every check by now.
         """
         wanted = self.review(segments)
         self.stats.announce_warnings(self._options.on_progress)
         self._progress.expect(segments)
-        self._store = self._open_store()
-        if self._store is not None:
-            self._archive = Archive(self._store, self._casting)
+        self._casting.opening = opening
+        self._casting.follows_first_release = self.was_begun_by_first_release(segments)
         # A lone segment has nothing to resume. Its take is stored only to be heard and chosen later.
-        self._reuses_takes = len(segments) > 1 or bool(self._retakes)
+        self._reuses_takes = len(segments) > 1 or bool(opening) or bool(self._retakes)
         auditioned = Auditions(segments, self._casting, self._progress).run(self._record_auditions)
 
         upcoming = self._slots(wanted, auditioned)
@@ -102,6 +116,12 @@ class TakeRecorder:
             with closing(self._attempt(queue)) as attempts:
                 for _ in attempts:
                     yield from self._pop_finished(queue)
+
+    def _open_archive(self) -> Archive | None:
+        self._store = self._store or self._open_store()
+        if self._store is not None:
+            self._archive = Archive(self._store, self._casting)
+        return self._archive
 
     def _open_store(self) -> ResumeStore | None:
         if self._options.resume is None:
@@ -213,11 +233,11 @@ class TakeRecorder:
 
     def _count(self, segment: Segment, result: SegmentAudio, was_resumed: bool) -> None:
         """Adds a finished segment to the report and to the progress bar."""
-        self.stats.takes += 1
+        self.stats.takes += not segment.is_only_anchor
         self.stats.settings = result.settings
         self.stats.warn(*result.warnings)
         if was_resumed:
-            self.stats.resumed_takes += 1
+            self.stats.resumed_takes += not segment.is_only_anchor
         else:
             self.stats.retries += result.attempts - 1
             self.stats.steps += result.steps

@@ -38,6 +38,8 @@ class Segment:
     share_frames: int | None = None  # its exact share of the whole text's duration, which the target only comes near
     chapter: Chapter | None = None
     speed: float = 1.0  # at which its take is played. The model is never told, so a take serves every speed
+    is_only_anchor: bool = False  # its take sets a made-up voice, and is no part of the result
+    is_title: bool = False  # a short paragraph of the narrator's that has no punctuation at its end
 
     @property
     def speaker(self) -> Speaker:
