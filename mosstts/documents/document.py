@@ -37,6 +37,7 @@ class Document:
     cover: Cover | None = None
     outside_chapters: tuple[Block, ...] = ()  # the sections of which nothing is spoken, such as a colophon
     warnings: tuple[str, ...] = ()
+    all_chapters: tuple[Chapter, ...] = ()  # from which `with_chapters` chose
 
     @classmethod
     def of(
@@ -84,7 +85,7 @@ class Document:
 
     def with_chapters(self, wanted: str) -> Document:
         """The document with only the wanted chapters, which keep their numbers. `wanted` is as in `1-3, 7, 10-`."""
-        return replace(self, chapters=tuple(choose(list(self.chapters), wanted)))
+        return replace(self, chapters=tuple(choose(list(self.chapters), wanted)), all_chapters=self.chapters)
 
 
 def _as_title(text: str) -> str:

@@ -1,5 +1,6 @@
 """Reads a book's chapters in one voice."""
 
+from collections import Counter
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -14,7 +15,9 @@ from .narration import Narration
 from .options import Options
 from .preview import summary_line
 from .report import Rendering
+from .takes.anchors import MAX_CANDIDATES
 from .takes.planning import Plan
+from .takes.segments import NARRATOR, Segment
 
 CHAPTER_PAUSE_SECONDS = 2.0
 
@@ -22,18 +25,28 @@ Results = Generator[tuple[int, Rendering], None, None]
 
 
 def render_book(
-    engine: Engine, request: Request, chapters: Sequence[Chapter], write: Callable[[int, Audio], None], **options: Any
+    engine: Engine,
+    request: Request,
+    chapters: Sequence[Chapter],
+    write: Callable[[int, Audio], None],
+    all_chapters: Sequence[Chapter] = (),
+    **options: Any,
 ) -> Results:
     """Yields each chapter's index and report, once `write` has received that index with all of its audio.
 
     `request.text` is not used. A report holds only the warnings that no earlier chapter's report had.
     With `plan_only`, `write` is never called, and each result is a chapter's plan.
+    If `chapters` were chosen from `all_chapters`, they get the ids and the made-up voice that they have in the whole.
     """
     whole_text = "\n\n".join(chapter.text for chapter in chapters)
     render_options = Options(**options)
     narration = Narration(engine, replace(request, text=whole_text), render_options)
-    plans = _plan_chapters(narration, chapters)
-    results = _preview(narration, plans, chapters) if render_options.plan_only else _speak(narration, plans, write)
+    planner = _Planner(narration, all_chapters or chapters)
+    plans = {index: plan for index, plan in enumerate(map(planner.plan, chapters)) if plan.segments}
+    if render_options.plan_only:
+        results = _preview(narration, plans, chapters)
+    else:
+        results = _speak(narration, plans, [] if any(request.voices) else planner.opening(), write)
     reported: set[str] = set()
     with closing(results):
         for index, result in results:
@@ -62,8 +75,10 @@ def _preview(narration: Narration, plans: dict[int, Plan], chapters: Sequence[Ch
         yield index, result.with_left_out(list_left_out(unspoken))
 
 
-def _speak(narration: Narration, plans: dict[int, Plan], write: Callable[[int, Audio], None]) -> Results:
-    with narration.record(list(plans.values())) as takes:
+def _speak(
+    narration: Narration, plans: dict[int, Plan], opening: Sequence[Segment], write: Callable[[int, Audio], None]
+) -> Results:
+    with narration.record(list(plans.values()), opening) as takes:
         for index, plan in plans.items():
             timeline = narration.new_timeline(partial(write, index))
             narration.lay_out(plan, takes, timeline)
@@ -71,12 +86,38 @@ def _speak(narration: Narration, plans: dict[int, Plan], write: Callable[[int, A
             yield index, narration.result(timeline)
 
 
-def _plan_chapters(narration: Narration, chapters: Sequence[Chapter]) -> dict[int, Plan]:
-    """The plans of the chapters that have words, by index."""
-    plans = {}
-    for index, chapter in enumerate(chapters):
-        plan = narration.new_plan()
-        plan.add(chapter.text, chapter=chapter)
-        if plan.segments:
-            plans[index] = plan
-    return plans
+class _Planner:
+    """Plans each chapter of a book once, when it is first needed."""
+
+    def __init__(self, narration: Narration, all_chapters: Sequence[Chapter]) -> None:
+        self._narration = narration
+        self._all_chapters = all_chapters
+        self._titles = _distinct_titles(all_chapters)
+        self._plans: dict[Chapter, Plan] = {}
+
+    def plan(self, chapter: Chapter) -> Plan:
+        if chapter not in self._plans:
+            plan = self._narration.new_plan()
+            plan.add(chapter.text, chapter=replace(chapter, title=self._titles.get(chapter, chapter.title)))
+            self._plans[chapter] = plan
+        return self._plans[chapter]
+
+    def opening(self) -> list[Segment]:
+        """The narrator's first segments, among which a made-up voice finds its anchor."""
+        segments: list[Segment] = []
+        for chapter in self._all_chapters:
+            segments += [segment for segment in self.plan(chapter).segments if segment.speaker == NARRATOR]
+            if len(segments) >= MAX_CANDIDATES:
+                break
+        return segments[:MAX_CANDIDATES]
+
+
+def _distinct_titles(chapters: Sequence[Chapter]) -> dict[Chapter, str]:
+    """The titles that go into the segments' ids. Each part of a book may have its own "Chapter 1"."""
+    seen: Counter[str] = Counter()
+    titles = {}
+    for chapter in chapters:
+        earlier = seen[chapter.title]
+        titles[chapter] = f"{chapter.title}\n{earlier}" if earlier else chapter.title
+        seen[chapter.title] += 1
+    return titles

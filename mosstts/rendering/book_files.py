@@ -28,7 +28,7 @@ from ..documents.chapter import Chapter
 from ..documents.document import Document
 from ..documents.files import read_document
 from ..engine.base import Engine
-from .book import render_book, whole_plan
+from .book import Results, render_book, whole_plan
 from .report import Rendering
 
 ONE_FILE_SUFFIX = ".m4b"
@@ -108,15 +108,20 @@ class BookFiles:
             def write(index: int, audio: Audio) -> None:
                 shelf.write(chapters[index], audio)
 
-            with closing(render_book(engine, request, chapters, write, **options)) as rendered:
+            with closing(self._render(engine, request, write, options)) as rendered:
                 for index, last in rendered:
                     results.append(shelf.finish(chapters[index], last))
                     if on_chapter is not None:
                         on_chapter(results[-1])
         return self._whole(results, last, shelf.seconds).with_warnings(warnings)
 
+    def _render(
+        self, engine: Engine, request: Request, write: Callable[[int, Audio], None], options: dict[str, Any]
+    ) -> Results:
+        return render_book(engine, request, self._document.chapters, write, self._document.all_chapters, **options)
+
     def _plan(self, engine: Engine, request: Request, options: dict[str, Any]) -> Rendering:
-        plans = [plan for _, plan in render_book(engine, request, self._document.chapters, _discard, **options)]
+        plans = [plan for _, plan in self._render(engine, request, _discard, options)]
         return whole_plan(plans).with_left_out(list_left_out(self._document.outside_chapters))
 
     def _whole(self, results: list[Rendering], last: Rendering, seconds: float) -> Rendering:
