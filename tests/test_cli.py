@@ -159,7 +159,7 @@ def test_fields_are_spelled_as_flags_and_users_words_stay(capsys):
     Path("kv_cache.md").write_text("# The url\n\nHello.\n\n# max_new_tokens\n\nYes.")
     assert main(["book", "kv_cache.md", "--model", "demo", "--format", "wav"]) == 0
     shown = capsys.readouterr().err
-    assert "Read 1. The url" in shown and "Read 2. max_new_tokens" in shown and "Wrote kv_cache" in shown
+    assert "Read 001 The url" in shown and "Read 002 max new tokens" in shown and "Wrote kv_cache" in shown
     assert main(["say", "Yes.", "--model", "demo", "--codebooks", "2"]) == 0
     assert "Warning: --codebooks was ignored" in capsys.readouterr().err
 

@@ -87,9 +87,10 @@ def test_a_speed_mark_holds_to_the_end_of_its_paragraph():
 
 
 def test_a_speed_mark_holds_for_one_line_of_a_script():
-    script = "Ann: [speed 0.5] It rained.\n[speed 2] Bob: It rained.\nAnn: It rained."
-    slow, fast, plain = lengths(mosstts.render_script(Buzzer(catalog.TTS), Request(script)))
-    assert (slow / plain, fast / plain) == pytest.approx((2, 0.5), abs=0.01)
+    script = "Ann: [speed 0.5] It rained.\n[speed 2] Bob: It rained.\n[Speed 2]\nBob: It rained.\nAnn: It rained."
+    result = mosstts.render_script(Buzzer(catalog.TTS), Request(script))
+    assert [seconds / lengths(result)[-1] for seconds in lengths(result)] == pytest.approx([2, 0.5, 0.5, 1], abs=0.01)
+    assert list(result.tracks) == ["Ann", "Bob"]
 
 
 @pytest.mark.parametrize(

@@ -121,7 +121,12 @@ def test_too_few_steps_for_a_frame_are_refused_before_the_model_is_touched(tmp_p
 
 def test_the_download_that_a_resume_key_needs_is_the_renders_own_progress(tmp_path):
     engine = NotDownloaded(catalog.TTS)
-    engine.open = lambda on_progress: on_progress(Progress("downloading", 1, 2))
+
+    def download(on_progress):
+        on_progress(Progress("downloading", 1, 2))
+        raise ConnectionError
+
+    engine.fingerprints = download
     reports = []
     with pytest.raises(ConnectionError):
         mosstts.render(engine, Request(TEXT), resume=tmp_path, on_progress=reports.append)

@@ -82,7 +82,7 @@ def test_a_killed_render_resumes(tmp_path, capsys, monkeypatch):
     process.kill()
     assert process.wait() != 0 and output.read_bytes() == b"an earlier result"
 
-    kept = len(list(tmp_path.glob("resume/*.segment")))
+    kept = len(list(tmp_path.glob("resume/*.segment"))) - 1  # one is the made-up voice's anchor
     assert main([*arguments, str(output)]) == 0
     assert f"{kept} from an earlier run" in capsys.readouterr().err
     assert main([*arguments, str(whole), "--no-resume"]) == 0
@@ -169,8 +169,6 @@ RELEASED_DIGESTS = {
     "held voice": "cd9251e2679a",
     "prefix": "f33acaefabc0",
     "design": "94a10d03cb1d",
-    "dialogue": "628234322811",
-    "dialogue by turns": "8231b299bd13",
     "dub": "63283089d54d",
 }
 
@@ -191,6 +189,15 @@ def test_takes_of_the_first_release_are_reused_where_new_ones_would_be_made_othe
     results = result if isinstance(result, list) else [result]
     used = [segment.stored[1] for each in results for segment in each.segments]
     assert sorted(used) == sorted(path.stem for path in (tmp_path / job).iterdir())
+
+
+@pytest.mark.parametrize("job", ["dialogue", "dialogue by turns"])
+def test_a_dialogue_of_the_first_release_keeps_its_cuts_and_its_voices(job, tmp_path):
+    shutil.unpack_archive(ROOT / "tests/data/formats/resume-v1-dialogues.zip", tmp_path)
+    model, render, request = JOBS[job]
+    engine = Buzzer(catalog.find(model))
+    result = render(engine, request, resume=tmp_path / job)
+    assert engine.requests == [] and len(result.cues) == 8
 
 
 def test_takes_of_other_weights_are_not_reused(tmp_path):

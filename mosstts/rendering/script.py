@@ -11,9 +11,10 @@ from ..core.types import Audio, Request, Voice
 from ..documents import gutenberg
 from ..engine.base import Engine
 from ..engine.validation import validate_length
+from ..text.delivery import SPEED, without_marks
 from ..text.omissions import Omission, report_lines
 from ..text.script import Script, parse_script
-from ..text.spoken import PAUSE, has_words
+from ..text.spoken import has_words
 from ..voices.library import VoiceLibrary
 from .cast import FoundVoices, find_voices, library_names, require_cloning
 from .narration import Narration
@@ -45,7 +46,7 @@ def render_script(
     validate_length("script", request.text)
     script = _read(request.text, cast, library)
     lines = script.lines
-    spoken_lines = [line for line in lines if has_words(PAUSE.sub("", line.words))]
+    spoken_lines = [line for line in lines if has_words(without_marks(line.words))]
     names = list(dict.fromkeys(line.name for line in spoken_lines))
     if not names:
         raise InputError(Message("{script} has no words. Type lines such as: Alice: Hello."))
@@ -57,8 +58,10 @@ def render_script(
     narration.stats.speakers_line = _tracks_line(names, found)
     narration.stats.notes += [*_narrator_lines(script, names), *report_lines(script.left_out)]
     plan = narration.new_plan()
-    for line in lines:
-        plan.add(line.words, line.name)
+    for above, line in zip([None, *lines], lines, strict=False):
+        # A speed mark on a line of its own is meant for the line below it.
+        mark = above.words if above and SPEED.fullmatch(above.words) else ""
+        plan.add(mark + line.words, line.name)
 
     is_streamed = render_options.write is not None
     tracks = {name: _new_track(narration, name, is_streamed, write_track) for name in names}

@@ -51,8 +51,8 @@ def without_marks(text: str) -> str:
 
 
 def is_mark(text: str) -> bool:
-    """Whether the text is one pause mark or speed mark."""
-    return bool(PAUSE.fullmatch(text) or SPEED.fullmatch(text))
+    """Whether the text is one pause mark or speed mark, or a mistyped speed mark, which `paragraphs` refuses."""
+    return bool(PAUSE.fullmatch(text) or SPEED.fullmatch(text) or LIKE_SPEED.fullmatch(text))
 
 
 def _paragraph_texts(text: str) -> Iterator[str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from ..core.errors import InputError
 from ..core.messages import Message
+from .delivery import is_mark, without_marks
 from .names import DIRECTION, name_key
 from .omissions import Omission
 from .screenplay import FORCING_MARKS, TITLE_PAGE_KEY, unspoken_kind
@@ -14,7 +15,7 @@ from .script_layout import CLOCK, Layout, Row
 from .script_rows import script_rows
 from .slips import find_slip
 from .split import CJK, ends_sentence
-from .spoken import PAUSE, has_words
+from .spoken import has_words
 
 NARRATOR = "Narrator"
 SQUARE_DIRECTION = re.compile(r"\[[^\[\]]*\]|【[^【】]*】|［[^［］]*］")
@@ -35,7 +36,7 @@ class Line:
 
     number: int  # of the file's line on which it starts
     name: str  # as it was first spelt
-    words: str  # without stage directions; it may be nothing but a pause
+    words: str  # without stage directions; it may be nothing but a pause mark or a speed mark
 
 
 @dataclass
@@ -77,7 +78,7 @@ def parse_script(script: str, cast: Collection[str] = (), library: Collection[st
         words = _without_directions(text, SQUARE_DIRECTION if is_prose else DIRECTION, speech.number, result.left_out)
         if has_words(words):
             result.lines.append(Line(speech.number, spellings.setdefault(key, speech.name or NARRATOR), words))
-        if not speech.name and has_words(PAUSE.sub("", words)):
+        if not speech.name and has_words(without_marks(words)):
             result.unnamed_lines.append(speech.number)
     result.left_out.sort(key=lambda omission: omission.line)
     _check_names(result.lines, set(map(name_key, cast)), set(map(name_key, library)), spellings)
@@ -214,14 +215,14 @@ def _is_speech(text: str) -> bool:
 
 
 def _without_directions(words: str, direction: re.Pattern[str], number: int, left_out: list[Omission]) -> str:
-    def space_unless_pause(match: re.Match[str]) -> str:
-        if PAUSE.fullmatch(match[0]):
+    def space_unless_mark(match: re.Match[str]) -> str:
+        if is_mark(match[0]):
             return match[0]
         if has_words(match[0]) and not TIME_MARK.fullmatch(match[0]):
             left_out.append(Omission(_kind_of_direction(match[0]), number, match[0]))
         return " "
 
-    words = " ".join(direction.sub(space_unless_pause, words).split())
+    words = " ".join(direction.sub(space_unless_mark, words).split())
     words = re.sub(r"(?<=\w[.!?]) \.(?= \w|$)", "", words)  # a direction's own stop, as in "Go! [He goes]."
     return re.sub(r" (?=[,.](?: |$))", "", words)  # the space that a direction left before a comma or a full stop
 

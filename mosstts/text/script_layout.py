@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from .delivery import SPEED
 from .dialogue import TYPED_TAG
 from .names import DIRECTION, LEADING_MARKS, looks_like_name, name_key, split_name
 from .screenplay import is_scene_heading, is_transition
@@ -187,7 +188,7 @@ class _MarkedNames:
 
     def _in_brackets(self, text: str) -> tuple[str | None, str]:
         match = NAME_IN_BRACKETS.match(text)
-        if match is None or PAUSE.match(text):
+        if match is None or PAUSE.match(text) or SPEED.match(text):
             return None, text
         name = " ".join(match["name"].split())
         if name_key(name) in self._known or _is_speaker_tag(name) or self._is_new_name(name):
