@@ -63,26 +63,31 @@ def timed(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def first_sound(engine: Engine, request: Request) -> tuple[float, float]:
-    """The seconds from the call to the first piece, and those of them in which the model read the prompt."""
-    reading: list[float] = []
-
-    def note(progress: mosstts.Progress) -> None:
-        if progress.stage == "reading":
-            reading.append(time.perf_counter())
-
+def first_sound(engine: Engine, request: Request) -> float:
     started = time.perf_counter()
-    with mosstts.stream(engine, request, on_progress=note) as stream:
+    with mosstts.stream(engine, request) as stream:
         next(stream)
-        return time.perf_counter() - started, reading[-1] - reading[0]
+        return time.perf_counter() - started
+
+
+def prompt_seconds(engine: Engine, request: Request) -> float:
+    """The time in which the model reads the text of a take whose voice it has read before."""
+    batch = engine.live_batch()
+    take = batch.add(request, ignore_progress)
+    clock = StageClock()
+    batch.step(clock)
+    take.stop()
+    return clock.seconds["reading"]
 
 
 def first_sounds(engine: Engine, voice: Voice, frame_seconds: float) -> list[Row]:
     """The median over texts of a dozen sentences, each of which the engine has not seen."""
-    requests = [Request(f"{number}. {' '.join([TEXT] * 12)}", voices=(voice,)) for number in range(7)]
-    first, prompt = map(statistics.median, zip(*(first_sound(engine, each) for each in requests), strict=True))
-    # Random weights never end a take, so the whole text counts only as far as real speech would last.
-    whole = timed(lambda: listen_for(engine, requests[0], mosstts.render(engine, requests[0], plan_only=True)))
+    requests = [Request(f"{number} {' '.join([TEXT] * 12)}", voices=(voice,)) for number in range(7)]
+    plans = [mosstts.render(engine, request, plan_only=True) for request in requests]
+    first = statistics.median(first_sound(engine, request) for request in requests)
+    first_takes = [Request(plan.segments[0].text, voices=(voice,)) for plan in plans]
+    prompt = statistics.median(prompt_seconds(engine, request) for request in first_takes)
+    whole = timed(lambda: render_as_planned(engine, voice, plans[0]))
     limit = f"{1000 * (prompt + 6 * frame_seconds):.0f} ms: {1000 * prompt:.0f} for the text's prompt, and 6 frames"
     return [
         ("First sound", f"{1000 * first:.0f} ms", limit),
@@ -90,13 +95,13 @@ def first_sounds(engine: Engine, voice: Voice, frame_seconds: float) -> list[Row
     ]
 
 
-def listen_for(engine: Engine, request: Request, plan: mosstts.Rendering) -> None:
-    seconds = plan.segments[-1].end
-    with mosstts.stream(engine, request) as stream:
-        for piece in stream:
-            seconds -= piece.seconds
-            if seconds <= 0:
-                return
+def render_as_planned(engine: Engine, voice: Voice, plan: mosstts.Rendering) -> None:
+    """Makes all segments in one batch. Random weights never end a take, so each stops where real speech would."""
+    requests = []
+    for segment in plan.segments:
+        frames = round((segment.end - segment.start) * engine.info.frame_rate)
+        requests.append(Request(segment.text, voices=(voice,), max_new_tokens=engine.extra_steps + frames))
+    engine.generate(requests)
 
 
 def streamed_against_whole(engine: Engine, rounds: int) -> tuple[list[Row], float]:
