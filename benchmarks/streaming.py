@@ -7,6 +7,7 @@ python benchmarks/streaming.py --model local-v1.5 --folder DIR --codec DIR
 import argparse
 import asyncio
 import json
+import logging
 import os
 import statistics
 import tempfile
@@ -27,8 +28,9 @@ from mosstts.server import access
 from mosstts.server.running import serving
 
 TAKE_FRAMES = 125
-CLIENTS = 8
-CLIENT_TEXT = "The ferry left at a quarter past six."  # random weights go on until the take is stopped as a runaway
+# One text for each client. Random weights go on until the take is stopped as a runaway.
+CLIENT_TEXTS = [f"The ferry left at {hour}." for hour in ("one", "two", "three", "four", "five", "six", "nine", "ten")]
+CLIENTS = len(CLIENT_TEXTS)
 VOICE_NAME = "noise"
 
 Row = tuple[str, str, str]  # what is measured, the result and the target
@@ -46,15 +48,21 @@ def main() -> None:
     voice = Voice(Audio(noise, 24000))
     first_sound(engine, Request(TEXT, voices=(voice,)))  # loads the weights, and uses the voice once
 
-    take_rows, frame_seconds = streamed_against_whole(engine, options.rounds)
-    rows = [*first_sounds(engine, voice, frame_seconds), *take_rows]
-    with tempfile.TemporaryDirectory() as library:
-        os.environ["MOSSTTS_VOICES_DIR"] = library
-        mosstts.VoiceLibrary.default().save(voice, VOICE_NAME)
-        rows += asyncio.run(served_against_offline(engine, voice, options.rounds))
     print(f"{engine.description}, {torch.get_num_threads()} threads\n\n| | Measured | Target |\n|---|---|---|")
+    if options.only != "clients":
+        take_rows, frame_seconds = streamed_against_whole(engine, options.rounds)
+        print_rows([*first_sounds(engine, voice, frame_seconds), *take_rows])
+    if options.only != "stream":
+        logging.getLogger("mosstts.server").setLevel(logging.ERROR)  # it would report every take as cut off
+        with tempfile.TemporaryDirectory() as library:
+            os.environ["MOSSTTS_VOICES_DIR"] = library
+            mosstts.VoiceLibrary.default().save(voice, VOICE_NAME)
+            print_rows(asyncio.run(served_against_offline(engine, voice, options.rounds)))
+
+
+def print_rows(rows: list[Row]) -> None:
     for row in rows:
-        print(f"| {' | '.join(row)} |")
+        print(f"| {' | '.join(row)} |", flush=True)
 
 
 def timed(work: Callable[[], object]) -> float:
@@ -127,7 +135,6 @@ def streamed_against_whole(engine: Engine, rounds: int) -> tuple[list[Row], floa
 
 async def served_against_offline(engine: Engine, voice: Voice, rounds: int) -> list[Row]:
     """Steps a second, of clients that ask at once and of one batch with as many takes of the same length."""
-    texts = [f"{number}. {CLIENT_TEXT}" for number in range(CLIENTS)]
     rates: dict[str, list[float]] = {"pcm": [], "mp3": [], "offline": []}
     with access.listen("127.0.0.1", 0, "") as listening:
         url = f"http://127.0.0.1:{listening.getsockname()[1]}/v1/audio/speech"
@@ -135,10 +142,11 @@ async def served_against_offline(engine: Engine, voice: Voice, rounds: int) -> l
             for _ in range(rounds):
                 for name in ("pcm", "mp3"):
                     started = time.perf_counter()
-                    steps = await asyncio.gather(*(ask(session, url, text, name) for text in texts))
+                    steps = await asyncio.gather(*(ask(session, url, text, name) for text in CLIENT_TEXTS))
                     rates[name].append(sum(steps) / (time.perf_counter() - started))
                 base = Request("", voices=(voice,))
-                requests = [replace(base, text=t, max_new_tokens=n) for t, n in zip(texts, steps, strict=True)]
+                lengths = zip(CLIENT_TEXTS, steps, strict=True)
+                requests = [replace(base, text=text, max_new_tokens=length) for text, length in lengths]
                 started = time.perf_counter()
                 takes = engine.generate(requests)
                 rates["offline"].append(sum(take.steps for take in takes) / (time.perf_counter() - started))
@@ -164,6 +172,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--codec", help="the codec's folder")
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--device", default="auto")
+    parser.add_argument("--only", choices=("stream", "clients"), help="one half of the table")
     parser.add_argument("--rounds", type=int, default=2, help="the fastest counts")
     parser.add_argument("--scratch", type=Path, default=Path.home() / ".cache/mosstts/benchmark")
     return parser
