@@ -5,12 +5,12 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 import torch
 from support.cases import demo_voice
+from support.disk import disk_with_room_for
 from support.folders import copy
 from support.paths import DEMO, ROOT
 
@@ -95,18 +95,6 @@ def test_what_a_killed_writer_left_is_removed_by_the_next():
     assert len(contents()) == 2
     write_audio(NOISE, "out.wav")
     assert sorted(contents()) == [Path("mine.part"), Path("out.wav")]
-
-
-@contextmanager
-def disk_with_room_for(size):
-    """The system itself refuses to let a file grow beyond `size`, as it does on a full disk."""
-    resource = pytest.importorskip("resource")
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 @pytest.mark.parametrize("suffix", FORMATS)

@@ -1,6 +1,9 @@
 """Writes EPUB and Word files with the parts that the tests vary."""
 
+import io
 import zipfile
+
+from PIL import Image
 
 from .documents import CONTAINER
 
@@ -80,3 +83,25 @@ def paragraph(content, style="", properties=""):
     """`content` is a text or the XML of runs."""
     content = content if content.startswith("<") else run(content)
     return f'<w:p><w:pPr><w:pStyle w:val="{style}"/>{properties}</w:pPr>{content}</w:p>'
+
+
+def picture(colour, kind="PNG"):
+    data = io.BytesIO()
+    Image.new("RGB", (64, 64), colour).save(data, kind)
+    return data.getvalue()
+
+
+def write_novel(path, cover=None):
+    """An EPUB in Demo's words, with a title, an author, a cover, quoted speech, and markup typed into a heading."""
+    pages = {
+        "one.xhtml": "<h1>One</h1><p>Hello world, this is a test.</p><p>“Good morning, how are you?”</p>",
+        "two.xhtml": "<h1>Two</h1><p>This is the voice today. “Thank you.”</p><pre><code>print(1)</code></pre>",
+        "three.xhtml": "<h1>Three &lt;img src=x&gt;</h1><p>Hello again.</p>",
+    }
+    metadata = (
+        '<metadata xmlns:dc="http://purl.org/dc/elements/1.1/"><dc:title>Grüße 你好</dc:title>'
+        "<dc:creator>Anonymous</dc:creator></metadata>"
+    )
+    item = '<item id="cover" href="cover.png" media-type="image/png" properties="cover-image"/>'
+    files = epub_files(pages, package=metadata, items=item)
+    return write_zip(path, {**files, "OPS/cover.png": cover or picture("red")})
