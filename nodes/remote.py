@@ -1,14 +1,19 @@
 """MOSS-TTS Remote."""
 
-from typing import Any
+import time
+from contextlib import suppress
+from typing import Any, ClassVar
 
 from .. import mosstts
-from ..mosstts.core.types import MAX_CONCURRENCY, SERVER_KINDS
+from ..mosstts.core.errors import MossError
+from ..mosstts.core.types import MAX_CONCURRENCY, SERVER_KINDS, Progress
 from ..mosstts.engine import catalog
 from ..utils import backend, canvas
 from ..utils.constants import AUTO, CATEGORY, PIPE
 from ..utils.pipe import Pipe
 from . import widgets
+
+MAX_PROBE_SECONDS = 3
 
 
 class MossTTSRemote:
@@ -18,6 +23,7 @@ class MossTTSRemote:
     RETURN_TYPES = (PIPE,)
     RETURN_NAMES = ("moss_pipe",)
     OUTPUT_TOOLTIPS = ("The servers' model, for any MOSS-TTS node.",)
+    _last_served: ClassVar[dict[str, str]] = {}  # by `url`
 
     @classmethod
     def INPUT_TYPES(cls) -> dict[str, Any]:
@@ -31,6 +37,22 @@ class MossTTSRemote:
             "optional": widgets.advanced({"server_kind": kind}),
             "hidden": widgets.HIDDEN,
         }
+
+    @classmethod
+    def IS_CHANGED(cls, url: str | None = None, model_variant: str = "", server_kind: str = AUTO, **_: Any) -> str:
+        """What the servers serve now. While none answers, the last answer holds, so that cached results stay."""
+        if not url or not model_variant:  # ComfyUI passes None for an input that comes over a link.
+            return ""
+        deadline = time.monotonic() + MAX_PROBE_SECONDS
+
+        def give_up_in_time(_: Progress) -> None:
+            if time.monotonic() > deadline:
+                raise TimeoutError
+
+        with suppress(MossError, TimeoutError):  # The run itself reports the failure.
+            engine = mosstts.connect(url, model_variant, kind=server_kind, on_progress=give_up_in_time)
+            cls._last_served[url] = engine.fingerprint
+        return cls._last_served.get(url, "")
 
     def connect(
         self, url: str, model_variant: str, concurrency: int, server_kind: str = AUTO, node_id: str | None = None
