@@ -82,11 +82,17 @@ def _required_inputs() -> widgets.Inputs:
         "model_variant": widgets.choice(
             [model.label for model in catalog.MODELS],
             "The model to use. Demo needs no download, but is a test model that knows only 34 words. With "
-            "local_model_path, this settles what the folder's files leave open.",
+            "local_model_path, this settles what the folder's files leave open. The menu gives each download's size.",
+            moss_recommended=catalog.LOCAL_V15.label,
+            moss_download_gb={model.label: _download_gb(model) for model in catalog.MODELS if model.repository},
         ),
         "local_model_path": widgets.line("A model's folder, instead of the download."),
         **widgets.advanced({"codec_local_path": widgets.line("A codec's folder, instead of the download.")}),
     }
+
+
+def _download_gb(model: catalog.ModelInfo) -> float:
+    return model.sizes.download_gb + (model.codec.download_gb if model.codec else 0)
 
 
 def _optional_inputs() -> widgets.Inputs:

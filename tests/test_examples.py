@@ -7,7 +7,7 @@ from support.speech import listen
 from support.speech_server import SpeechServer
 from support.workflows import to_api_graph
 
-from mosstts import read_audio
+from mosstts import VoiceLibrary, read_audio
 
 # What Demo says, and a letter for the voice of each word: f, m, or a and b where the seed decides.
 EXPECTED = {
@@ -21,7 +21,8 @@ EXPECTED = {
     ),
     "Sound Effect": ("", ""),
     "Design, Save and Reuse a Voice": ("hello again this is the voice today", "f" * 7),
-    "Audiobook": ("hello world this is a test good morning how are you today", "m" * 12),
+    "Audiobook": ("hello world this is a test good morning how are you today", "m" * 6 + "f" * 6),
+    "Save a Voice": None,
     "Saved Voice": ("hello again this is a test how are you today", "f" * 10),
     "Script": ("this is a test good morning how are you today good thank you", "f" * 10 + "m" * 3),
     "Dubbing": ("hello world thank you", "m" * 4),
@@ -47,7 +48,7 @@ def test_a_template_names_no_recording_and_its_note_has_no_code_words(path):
         if node["type"] in ("LoadAudio", "LoadVideo"):
             assert node["widgets_values"] == []
         if node["type"] == "MarkdownNote":
-            assert "`" not in node["widgets_values"][0]
+            assert "`" not in node["widgets_values"][0] + node["properties"]["moss_chinese"]["text"]
 
 
 @examples.every_example
@@ -66,6 +67,9 @@ def test_example(host, demo, path):
         w for w in result.warnings if not any(part in w for part in ("s of speech", "skips", "another voice"))
     ] == []
 
+    if EXPECTED[path.stem.removeprefix("MOSS-TTS ")] is None:
+        assert "My voice" in VoiceLibrary(host.base / "user" / "moss-tts" / "voices").names()
+        return
     saved = next(file for shown in result.shown for file in (*shown.get("audio", ()), *shown.get("images", ())))
     file = host.base / saved["type"] / saved["subfolder"] / saved["filename"]
     audio, (text, voices) = read_audio(file), EXPECTED[path.stem.removeprefix("MOSS-TTS ")]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..mosstts.core.errors import MossError
-from ..mosstts.core.messages import Field
+from ..mosstts.core.messages import Field, Message
 
 STATUS_EVENT = "moss-tts.status"
 FIELDS_EVENT = "moss-tts.fields"
@@ -25,6 +25,7 @@ def node_result(
     for warning in warnings:
         logging.warning("MOSS-TTS: %s", warning)
     report = {"moss_warnings": [str(warning) for warning in warnings], "moss_summary": [str(summary)]}
+    report["moss_warning_fields"] = [field for warning in warnings for field in _fields_of(warning)]
     if take_list is not None:
         report["moss_take_list"] = [take_list]
     return {"ui": report, "result": outputs}
@@ -37,8 +38,11 @@ def send_status(status: str, warnings: Sequence[str]) -> None:
 
 def send_error_fields(error: MossError) -> None:
     """Sends the inputs that an error names. ComfyUI's own event, which follows, carries only the error's text."""
-    fields = [part.id for part in error.message.parts if isinstance(part, Field)]
-    _send(FIELDS_EVENT, {"fields": fields})
+    _send(FIELDS_EVENT, {"fields": _fields_of(error.message)})
+
+
+def _fields_of(message: str) -> list[str]:
+    return [part.id for part in Message.of(message).parts if isinstance(part, Field)]
 
 
 def send_segment(file: dict[str, str] | None) -> None:

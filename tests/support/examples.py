@@ -28,6 +28,7 @@ def supply_files(host):
     shutil.copyfile(DEMO / "voices" / "male.wav", inputs / "my_voice.wav")
     shutil.copyfile(DEMO / "voices" / "female.wav", inputs / "her_voice.wav")
     (inputs / "chapter.txt").write_text("Hello world, this is a test.\n\nGood morning, how are you today?", "utf-16")
+    (inputs / "story.txt").write_text("Hello world, this is a test. “Good morning, how are you today?”", "utf-8")
     (inputs / "film.srt").write_text(SUBTITLES)
     if not (inputs / "film.mp4").exists():
         write_video(inputs / "film.mp4", 6)
@@ -45,6 +46,8 @@ def for_demo(graph, server):
             changes[key] = {"audio": recordings.pop(0)}
         if graph[key]["class_type"] == "LoadVideo":
             changes[key] = {"file": "talk.mp4" if is_transcribed else "film.mp4"}
+        if graph[key]["class_type"] == "MossTTSBook":
+            changes[key] = {"file": "story.txt"}
         if graph[key]["class_type"] == "MossTTSCorrectText":
             changes[key] = {"text": SUBTITLES}
     for key, node in graph.items():

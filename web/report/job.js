@@ -50,7 +50,8 @@ export class Job {
 
   finishNode(id, output) {
     if (!output?.moss_summary) return;
-    this.replace(id, { warnings: output.moss_warnings, summary: output.moss_summary.join("\n") });
+    const { moss_warnings: warnings, moss_warning_fields: warningFields } = output;
+    this.replace(id, { warnings, warningFields, summary: output.moss_summary.join("\n") });
     // A list outlasts the report, so that it stays in view while a retake is made, and after a run that fails.
     if (output.moss_take_list) this.takeLists[id] = { nodeType: this.nodeTypes[id], id: output.moss_take_list[0] };
     else delete this.takeLists[id];

@@ -2,6 +2,7 @@
 import { unfoldInputs } from "../advanced.js";
 import { isChinese, setExtraHeight } from "../nodes.js";
 import { TakeList } from "../takes/list.js";
+import { chineseStatus, chineseSummary, inputLegend } from "./chinese.js";
 
 const WIDGET_NAME = "moss_report";
 const WIDGET_MARGIN = 10; // what the classic canvas leaves on each side of a DOM widget
@@ -30,6 +31,7 @@ function section(className, children) {
 function sectionsOf(report) {
   const problems = (report.warnings ?? []).map((warning) => textElement("moss-tts-warning", warning));
   if (report.error) problems.unshift(textElement("moss-tts-error", report.error));
+  if (report.legend) problems.push(textElement("moss-tts-legend", report.legend));
   const details = [];
   if (report.cancelled) details.push(textElement("moss-tts-cancelled", isChinese() ? "已取消。" : "Cancelled."));
   if (report.summary) details.push(textElement("moss-tts-summary", report.summary));
@@ -62,7 +64,8 @@ class Panel {
     new ResizeObserver(() => requestAnimationFrame(() => this.fitContent())).observe(this.content);
   }
 
-  show(reports, takeListId) {
+  show(englishReports, takeListId) {
+    const reports = isChinese() ? englishReports.map((report) => this.inChinese(report)) : englishReports;
     this.takes.show(takeListId);
     this.status.textContent = reports.find((report) => report.status)?.status ?? "";
     // New elements start scrolled to the top. They are made only for a new report, so that a reader keeps their place.
@@ -76,12 +79,20 @@ class Panel {
     else this.removeWidget();
   }
 
-  /** Weights load when a node first needs them, so that node's error may name an input of the loader. */
+  inChinese(report) {
+    const { status = "", summary = "", fields = [], warningFields = [] } = report;
+    const legend = inputLegend([...fields, ...warningFields], this.nodeAndLoader());
+    return { ...report, status: chineseStatus(status), summary: chineseSummary(summary), legend };
+  }
+
   unfoldNamedInputs(reports) {
     const fields = reports.flatMap((report) => report.fields ?? []);
-    unfoldInputs(this.node, fields);
-    const loader = this.node.getInputNode(this.node.findInputSlot("moss_pipe"));
-    if (loader) unfoldInputs(loader, fields);
+    for (const node of this.nodeAndLoader()) unfoldInputs(node, fields);
+  }
+
+  /** Weights load when a node first needs them, so that node's error may name an input of the loader. */
+  nodeAndLoader() {
+    return [this.node, this.node.getInputNode(this.node.findInputSlot("moss_pipe"))].filter(Boolean);
   }
 
   addWidget() {

@@ -1,6 +1,6 @@
 // Keeps the reports of each open workflow, and the workflow that each queued job belongs to.
 //
-// A report is { nodeType, error, fields, warnings, status, summary, cancelled }, with all but the first optional.
+// A report is { nodeType, error, fields, warnings, warningFields, status, summary, cancelled }. Only the first is required.
 // Reports are kept apart from the nodes, which ComfyUI builds anew on every tab switch and undo, and apart from the
 // workflow's data, which users share. They outlive a reload in the browser tab's sessionStorage.
 import { app } from "../../../scripts/app.js";
