@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .audio.files import write_audio
     from .audio.reading import read_audio
     from .audio.video import Video, VideoWriter
-    from .documents.files import read_text
+    from .documents.files import read_document, read_text
     from .engine.base import Engine
     from .listening.transcription import transcribe
     from .listening.whisper import load_listener
@@ -41,6 +41,7 @@ _ON_FIRST_USE = {
     "connect": "models.remote.engine",
     "load_listener": "listening.whisper",
     "read_audio": "audio.reading",
+    "read_document": "documents.files",
     "read_text": "documents.files",
     "read_voice": "voices.library",
     "render": "rendering.speech",
@@ -75,6 +76,7 @@ __all__ = [
     "load",
     "load_listener",
     "read_audio",
+    "read_document",
     "read_text",
     "read_voice",
     "render",

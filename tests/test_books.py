@@ -1,13 +1,12 @@
 """EPUB, HTML, Word and Markdown as people have them: what is spoken, in which chapters, and what is left out."""
 
-import contextlib
-import random
 import re
 from pathlib import Path
 
 import docx
 import pytest
 from support.books import epub_files, paragraph, run, word_files, write_zip
+from support.fuzzing import damaged_text, fuzz
 
 from mosstts import InputError
 from mosstts.cli import main
@@ -111,6 +110,27 @@ def test_parts_are_opened_and_a_chapters_sections_are_not(read, version):
     ]
 
 
+def test_contents_that_are_set_as_headings_and_a_chapters_title_page(read):
+    pages = {
+        "list": "<h4><a href='a'>The fog</a></h4><h4><a href='b'>The rain</a></h4>",
+        "leaf": "<h1>Chapter 1</h1><p>Fog</p>",
+        "a": "<h1>Chapter 1: Fog</h1><p>One.</p>",
+        "b": "<h1>Chapter 2</h1><p>Two.</p>",
+    }
+    contents = [("Contents", "list"), ("Chapter 1", "leaf"), ("Chapter 1: Fog", "a"), ("Chapter 2", "b")]
+    document = read("a.epub", epub_files(pages, contents))
+    assert titles(document) == ["Chapter 1: Fog", "Chapter 2"] and document.text.startswith("Chapter 1\n\nFog")
+
+
+def test_a_pages_title_is_without_the_name_of_its_site(read):
+    assert read("a.html", "<title>Fog | Harbour News</title><h1>Fog</h1><p>One.</p>").title == "Fog"
+
+
+def test_a_plan_lists_what_the_file_leaves_out(capsys):
+    assert main(["say", "--file", str(SAMPLES / "page-numbers.epub"), "--model", "demo", "--plan"]) == 0
+    assert "Left out, hidden text: Proof copy" in capsys.readouterr().out
+
+
 def test_a_broken_table_of_contents_costs_only_the_titles(read):
     files = epub_files({"a": "<h1>Fog</h1><p>One.</p>", "b": "<p>Two.</p>"}, version=2) | {"OPS/toc.ncx": "<ncx>"}
     document = read("a.epub", files)
@@ -184,6 +204,12 @@ def test_a_page_is_read_once_and_by_its_fallback_or_else_named(read):
             "Fog / The ferry left.",
         ),
         ("<script></script><p>The ferry left.</p><div id='comments'>First!</div>", "The ferry left."),
+        (
+            f"<script></script><div><h1>Fog</h1><p>By Ann</p></div><div>{STORY}</div><aside><p>Buy it.</p></aside>",
+            " / ".join(["Fog", *[PROSE.strip()] * 20]),
+        ),
+        (f"<script></script><p>{PROSE}</p><div>{STORY}</div>", " / ".join([PROSE.strip()] * 21)),
+        ("<p class='copyright'>By Ann, 2001</p><p>The ferry left.</p>", "The ferry left."),
         ("<p>The ferry left.</p><div class='sidebar'>A tip.</div>", "The ferry left. / A tip."),
     ],
     ids=lambda value: value[:30],
@@ -222,6 +248,7 @@ def test_gutenbergs_licence_and_credits_are_left_out(read):
         pytest.param("[^" * 5000, "[^" * 5000, id="marks that are never closed"),
         ("1. Fog\n1. Rain", "1. Fog / 2. Rain"),
         ("He <laughs> at the <title> tag, <b>twice</b>.", "He <laughs> at the <title> tag, twice."),
+        ("<Tip kind='a'>\n\nHe <laughs>.\n\n</Tip>", "He <laughs>."),
         ("Match `[^a-z]` [pause 1s] now.", "Match [^a-z] [pause 1s] now."),
         ("# Fog {#fog}\n\n- [x] See [[Rain|the rain]]", "Fog / See the rain"),
         ("+++\ntitle = 'Fog'\n+++\nOne.", "One."),
@@ -338,6 +365,9 @@ FUZZED_HTML = (
 )
 FUZZED = {
     "a.html": {"": FUZZED_HTML},
+    "site.html": {
+        "": f"<script></script><h1>Fog</h1><main><div><p>{PROSE}</p><p>{PROSE}</p></div>{FUZZED_HTML}</main>"
+    },
     "a.md": {
         "": "---\ntitle: a\n---\n# A\n\n1. b[^1] **c** <i>d</i>\n> e\n\n|a|b|\n|-|-|\n\n[^1]: f\n\n```\ng\n```\n[h]: i"
     },
@@ -348,30 +378,26 @@ FUZZED = {
 STRAY_PIECES = ("<![", "&#", "&#x110000;", "9" * 5000, "\0", "\x1b[2J", "<", ">", '"', "../", "%", "#", "-1", "²", "\n")
 
 
-def mutated(text, generator):
+def mutated(text, chance):
     """Half of the changes put one name or value in place of another, so that XML often stays well-formed."""
-    if generator.random() < 0.5:
-        words = re.findall(r"(?<=[<:\"'>])\w+", text) or ["a"]
-        other = generator.choice([*words, "", "-1", "9" * 5000])
-        return re.sub(rf"\b{generator.choice(words)}\b", other, text)
-    for _ in range(generator.randint(1, 4)):
-        start, source = generator.randint(0, len(text)), generator.randint(0, len(text))
-        copied = text[source : source + generator.randint(1, 60)] * generator.choice((1, 1, 30))
-        piece = generator.choice(("", copied, generator.choice(STRAY_PIECES)))
-        text = text[:start] + piece + text[start + generator.choice((0, 1, 20)) :]
-    return text
+    if chance.random() < 0.5:
+        return damaged_text(text, STRAY_PIECES, chance)
+    words = re.findall(r"(?<=[<:\"'>])\w+", text) or ["a"]
+    other = chance.choice([*words, "", "-1", "9" * 5000])
+    return re.sub(rf"\b{chance.choice(words)}\b", other, text)
 
 
 @pytest.mark.parametrize("name", FUZZED)
 def test_a_mutated_file_is_read_or_refused(read, name):
-    generator = random.Random(0)
-    read_count = 0
-    for _ in range(120):
+    titles_read = []
+
+    def attempt(chance):
         files = dict(FUZZED[name])
-        part = generator.choice(list(files))
-        files[part] = mutated(files[part], generator)
-        with contextlib.suppress(InputError):
-            document = read(name, files.get("", files))
-            assert "\x1b" not in "".join([*titles(document), *document.left_out_lines(), *document.warnings])
-            read_count += 1
-    assert read_count > 20
+        part = chance.choice(list(files))
+        files[part] = mutated(files[part], chance)
+        document = read(name, files.get("", files))
+        assert "\x1b" not in "".join([*titles(document), *document.left_out_lines(), *document.warnings])
+        titles_read.append(document.title)
+
+    fuzz(name, 100, attempt)
+    assert len(titles_read) > 20

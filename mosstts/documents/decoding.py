@@ -47,8 +47,8 @@ def decode(data: bytes, name: str, encoding: str = "auto") -> str:
     if "\0" in text:
         raise InputError(
             Message(
-                "{file_name} is not a text file, or is damaged: line {line} holds a zero byte. Use TXT, Markdown, "
-                "EPUB, SRT, VTT or ASS, saved as UTF-8, or set {encoding}.",
+                "{file_name} is not a text file, or is damaged: line {line} holds a zero byte. Save it as plain text "
+                "in UTF-8, or set {encoding}.",
                 file_name=name,
                 line=text.count("\n", 0, text.index("\0")) + 1,
             )
@@ -78,8 +78,7 @@ def _detect_encoding(data: bytes, name: str) -> str:
     if guess["encoding"] is None:
         raise InputError(
             Message(
-                "{file_name} is not a text file, or is damaged. Use TXT, Markdown, EPUB, SRT, VTT or ASS, saved as "
-                "UTF-8, or set {encoding}.",
+                "{file_name} is not a text file, or is damaged. Save it as plain text in UTF-8, or set {encoding}.",
                 file_name=name,
             )
         )

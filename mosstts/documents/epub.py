@@ -20,6 +20,7 @@ from .outline import (
     Outline,
     count_typed_chapters,
     rank_of,
+    sections_at,
     sections_by_headings,
     with_lone_headings_joined,
 )
@@ -64,11 +65,10 @@ class Book:
         declared = {places[target]: kind for target, kind in self._package.landmarks() if target in places}
         leave_out_apparatus(self._paragraphs, [*(Entry("", at, 0) for at in self._page_starts), *entries], declared)
 
-        outline = Outline(self._paragraphs, self._page_starts)
-        titles = outline.chapter_titles(entries)
-        listed = _count_spoken(outline.sections(titles)[0 not in titles :])
+        titles = Outline(self._paragraphs, self._page_starts).chapter_titles(entries)
+        listed = _count_spoken(sections_at(self._paragraphs, titles)[0 not in titles :])
         titles = self._with_unlisted_pages(titles, is_listed=listed > 1)
-        sections = outline.sections(titles)
+        sections = sections_at(self._paragraphs, titles)
         if listed > 1:
             return sections
         by_headings = sections_by_headings(self._paragraphs)

@@ -36,6 +36,8 @@ FRONT_MATTER = re.compile(
 UNCLOSED_NOTE_MARK = re.compile(r"\[(?=\^[^\] \n]{100})")
 FIELD = re.compile(r"^(title|author|lang)(?::| ?=)(.*)", re.MULTILINE)
 TAG_START = re.compile(r"</?([A-Za-z][A-Za-z0-9]*)(?=[\s/>])")
+# A site generator's own element, as in MDX. Words in angle brackets have no attributes, and are never closed.
+COMPONENT_TAG = re.compile(r"<([A-Za-z][\w.-]{0,40})\s+[\w:-]{1,40}=[\"'{]|</([A-Za-z][\w.-]{0,40})>")
 NEWER_TAGS = {"main", "picture", "source", "svg", "path", "g", "math", "mi", "mn", "mo", "mrow", "mfrac", "msup", "rb"}
 # What pandoc, GitHub, Obsidian and Hugo add to Markdown.
 EXTENSIONS: Rules = (
@@ -75,9 +77,10 @@ def _to_html(markdown: str, file_name: str) -> str:
     parser.enable(["table", "strikethrough"])
     parser.disable("code")  # in a book, indented lines are verse
     parser.use(footnotes.footnote_plugin, inline=False, move_to_end=False, always_match_refs=True)
+    components = {(found[1] or found[2]).lower() for found in COMPONENT_TAG.finditer(markdown)}
     parser.block.ruler.before("table", "limits", lambda state, line, *_: _check_tables(state, line, file_name))
     parser.core.ruler.before("inline", "limits", lambda state: _check_limits(state.tokens, file_name))
-    parser.core.ruler.push("speech", lambda state: _prepare(state.tokens))
+    parser.core.ruler.push("speech", lambda state: _prepare(state.tokens, components))
     try:
         return parser.render(UNCLOSED_NOTE_MARK.sub(r"\\[", markdown))
     except RecursionError:
@@ -106,7 +109,7 @@ def _too_deep(file_name: str) -> InputError:
     return InputError(f"{file_name} nests its lists, quotations or notes too deeply. Save it as TXT.")
 
 
-def _prepare(tokens: Sequence[Any]) -> None:
+def _prepare(tokens: Sequence[Any], components: set[str]) -> None:
     """Rewrites the tokens whose usual HTML would lose words, or show marks."""
     first_numbers: dict[int, str] = {}  # of the open numbered lists, by level
     for token in tokens:
@@ -120,16 +123,16 @@ def _prepare(tokens: Sequence[Any]) -> None:
         elif token.type in NOTE_RULES:
             token.type, token.content = "html_block", NOTE_RULES[token.type]
         elif token.type == "html_block":
-            token.content = _with_only_real_tags(token.content, is_inline=False)
+            token.content = _with_only_real_tags(token.content, components, is_inline=False)
         for child in token.children or ():
-            _prepare_inline(child)
+            _prepare_inline(child, components)
 
 
-def _prepare_inline(token: Any) -> None:
+def _prepare_inline(token: Any, components: set[str]) -> None:
     if token.type in ("link_open", "image"):
         token.attrs = {name: value[:MAX_ADDRESS_CHARACTERS] for name, value in token.attrs.items()}
     elif token.type == "html_inline":
-        token.content = _with_only_real_tags(token.content, is_inline=True)
+        token.content = _with_only_real_tags(token.content, components, is_inline=True)
     elif token.type == "footnote_ref":
         token.type = "html_inline"
         token.content = f'<span role="doc-noteref">{html.escape(token.meta["label"])}</span>'
@@ -140,14 +143,14 @@ def _prepare_inline(token: Any) -> None:
             token.content = apply_rules(EMPHASIS, token.content)
 
 
-def _with_only_real_tags(markup: str, is_inline: bool) -> str:
+def _with_only_real_tags(markup: str, components: set[str], is_inline: bool) -> str:
     """Keeps words in angle brackets, such as <laughs>, and a tag that a sentence only mentions, such as <title>."""
     known_tags = require_package("lxml.html.defs", "lxml", "Markdown").tags
 
     def as_tag_or_text(start: re.Match[str]) -> str:
         tag = start[1].lower()
         swallows_text = is_inline and (tag in UNSEEN_TAGS - {"rp"} or tag in ("textarea", "select", "nav"))
-        is_tag = (tag in known_tags or tag in NEWER_TAGS) and not swallows_text
+        is_tag = (tag in known_tags or tag in NEWER_TAGS or tag in components) and not swallows_text
         return start[0] if is_tag else html.escape(start[0])
 
     return TAG_START.sub(as_tag_or_text, markup)

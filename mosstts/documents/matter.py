@@ -4,7 +4,7 @@ A name alone never decides, because a chapter may be called "Cover" or "Notes". 
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, groupby, pairwise
 
 from ..text.headings import names_contents
@@ -44,7 +44,7 @@ MAX_CREDITS_SEARCH = 3  # paragraphs
 
 
 def leave_out_apparatus(
-    paragraphs: Sequence[Paragraph], entries: Iterable[Entry] = (), declared: Mapping[int, Kind] | None = None
+    paragraphs: Sequence[Paragraph], entries: Sequence[Entry] = (), declared: Mapping[int, Kind] | None = None
 ) -> None:
     """Changes the kind of all that is not the work itself. `declared` has what an EPUB says of the place at an index.
 
@@ -53,6 +53,7 @@ def leave_out_apparatus(
     leave_out_notes(paragraphs)
     _leave_out_licence(paragraphs)
     leave_out_lists_of_links(paragraphs, Kind.CONTENTS)
+    _leave_out_linked_contents(paragraphs, entries)
     declared = declared or {}
     titles = {index: each.text for index, each in enumerate(paragraphs) if each.level and not _is_index_letter(each)}
     titles |= {entry.start: entry.title for entry in entries if entry.title or entry.start not in titles}
@@ -86,6 +87,16 @@ def leave_out_lists_of_links(paragraphs: Sequence[Paragraph], kind: Kind) -> Non
         if are_links and (is_named or sum(len(paragraph.links) for paragraph in run) >= MIN_LINKS):
             leave_out([above, *run] if above and is_named else run, kind)
         above = run[-1]
+
+
+def _leave_out_linked_contents(paragraphs: Sequence[Paragraph], entries: Sequence[Entry]) -> None:
+    """An entry named "Contents" that holds mostly links, although they may be set as headings."""
+    named = {entry.start for entry in entries if names_contents(entry.title)}
+    for start, end in pairwise(sorted({*(entry.start for entry in entries), len(paragraphs)})):
+        spoken = [paragraph for paragraph in paragraphs[start:end] if paragraph.is_spoken] if start in named else []
+        linked = sum(paragraph.linked_characters for paragraph in spoken)
+        if linked >= MIN_LINKED_SHARE * sum(len(paragraph.text) for paragraph in spoken):
+            leave_out(spoken, Kind.CONTENTS)
 
 
 def _leave_out_licence(paragraphs: Sequence[Paragraph]) -> None:

@@ -37,7 +37,7 @@ class Branch:
 class Outline:
     """`page_starts` are the places where the files of an EPUB begin."""
 
-    def __init__(self, paragraphs: Sequence[Paragraph], page_starts: Collection[int] = ()) -> None:
+    def __init__(self, paragraphs: Sequence[Paragraph] | Sequence[Block], page_starts: Collection[int] = ()) -> None:
         self._paragraphs = paragraphs
         self._page_starts = set(page_starts)
         lengths = (len(paragraph.text) if paragraph.is_spoken else 0 for paragraph in paragraphs)
@@ -50,12 +50,6 @@ class Outline:
             if entry.start not in chosen or entry.depth > chosen[entry.start].depth:
                 chosen[entry.start] = entry
         return {self._with_heading_above(start, chosen): entry.title for start, entry in chosen.items()}
-
-    def sections(self, titles: Mapping[int, str]) -> list[Section]:
-        bounds = sorted({0, *titles, len(self._paragraphs)})
-        return [
-            Section(titles.get(start, ""), to_blocks(self._paragraphs[start:end])) for start, end in pairwise(bounds)
-        ]
 
     def _tree(self, entries: Iterable[Entry]) -> list[Branch]:
         root = Branch(Entry("", 0, -1), len(self._paragraphs))
@@ -101,22 +95,26 @@ class Outline:
         return self._offsets[end] - self._offsets[start]
 
 
+def sections_at(paragraphs: Sequence[Paragraph], titles: Mapping[int, str]) -> list[Section]:
+    bounds = sorted({0, *titles, len(paragraphs)})
+    return [Section(titles.get(start, ""), to_blocks(paragraphs[start:end])) for start, end in pairwise(bounds)]
+
+
 def sections_by_headings(paragraphs: Sequence[Paragraph]) -> list[Section]:
     """The sections of a document that has no table of contents to follow. Its headings may be only typed."""
-    outline = Outline(paragraphs)
     headings = [
         Entry(paragraph.text, index, paragraph.level)
         for index, paragraph in enumerate(paragraphs)
         if paragraph.kind is Kind.HEADING and paragraph.text
     ]
-    titles = outline.chapter_titles(headings)
+    titles = Outline(paragraphs).chapter_titles(headings)
     typed_chapters = count_typed_chapters(paragraphs)
     if len(titles) > 1 and typed_chapters <= len(titles):
-        return outline.sections(titles)
+        return sections_at(paragraphs, titles)
     typed = find_sections(mark_contents(to_blocks(paragraphs)), trust_levels=False)
     characters = sum(len(paragraph.text) for paragraph in paragraphs)
     are_chapters = typed_chapters > 0 or characters >= MIN_GUESSED_CHAPTER_CHARACTERS * len(typed)
-    return typed if are_chapters and len(typed) > max(1, len(titles)) else outline.sections(titles)
+    return typed if are_chapters and len(typed) > max(1, len(titles)) else sections_at(paragraphs, titles)
 
 
 def count_typed_chapters(paragraphs: Iterable[Paragraph]) -> int:
@@ -134,8 +132,8 @@ def with_lone_headings_joined(sections: Iterable[Section]) -> list[Section]:
         waiting += section.blocks
         spoken = [block for block in section.blocks if block.is_spoken and block.text]
         is_short = sum(len(block.text) for block in spoken) <= MAX_PART_PAGE_CHARACTERS
-        is_part_page = is_short and rank_of(section.title) is Rank.PART and rank_of(following.title) is Rank.CHAPTER
-        if not is_part_page and any(block.kind is not Kind.HEADING for block in spoken):
+        is_title_page = is_short and _announces(section.title, following.title)
+        if not is_title_page and any(block.kind is not Kind.HEADING for block in spoken):
             is_subtitle = _lacks_title(title) and rank_of(section.title) is None
             joined.append(Section(f"{title} {section.title}" if is_subtitle else section.title, waiting))
             waiting, title = [], ""
@@ -152,6 +150,15 @@ def with_lone_headings_joined(sections: Iterable[Section]) -> list[Section]:
 def rank_of(title: str) -> Rank | None:
     heading = read_heading(title)
     return heading.rank if heading else None
+
+
+def _announces(title: str, next_title: str) -> bool:
+    """Whether the first title is that of the next chapter's part, or has that chapter's own number."""
+    heading, following = read_heading(title), read_heading(next_title)
+    if heading is None or following is None or following.rank is not Rank.CHAPTER:
+        return False
+    is_same = heading.number is not None and (heading.label, heading.number) == (following.label, following.number)
+    return is_same or heading.rank is Rank.PART
 
 
 def _lacks_title(line: str) -> bool:

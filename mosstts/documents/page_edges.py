@@ -54,10 +54,15 @@ def _recurring_in_place(lines: list[EdgeLine], is_margin: bool) -> dict[EdgeLine
     proven = {*recurring, *bare_numbers, *(changing if len(changing) >= MIN_PAGES_FOR_CHANGING_HEADS else ())}
     if len(proven) < max(2, MIN_RECURRING_SHARE * len(lines)):
         return {}
+    # A chapter's own heading may stand where other pages have their running head, unless those name chapters too.
+    heads_name_chapters = any(_opens_chapter(line.text) for line in recurring)
+    if is_margin:
+        short = (line for line in lines if len(line.text) <= MAX_EDGE_CHARACTERS)
+        proven.update(line for line in short if heads_name_chapters or not _opens_chapter(line.text))
     return {
         line: Kind.RUNNING_HEAD if words[line] and not PAGE_NUMBER.fullmatch(line.text) else Kind.PAGE_NUMBER
         for line in lines
-        if line in proven or (is_margin and len(line.text) <= MAX_EDGE_CHARACTERS and not _opens_chapter(line.text))
+        if line in proven
     }
 
 

@@ -1,15 +1,16 @@
 """Reads a PDF that has text, in the chapters of its bookmarks or else of its headings."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from itertools import pairwise
 from pathlib import Path
 
 from ..core.errors import InputError
-from ..text.headings import MAX_HEADING_CHARACTERS, Rank, read_heading
+from ..text.headings import MAX_HEADING_CHARACTERS, read_heading
 from ..text.spoken import has_words
 from .blocks import Block, Kind
 from .document import Document, Section
+from .outline import Entry, Outline
 from .pdf_file import UNKNOWN, Bookmark, Pdf, open_pdf
 from .pdf_margins import LARGE_SIZE, Body, PageParts, take_margins_off
 from .pdf_paragraphs import Paragraph, paragraphs
@@ -96,31 +97,17 @@ def _is_heading(paragraph: Paragraph, body: Body) -> bool:
 
 def _at_bookmarks(blocks: list[Block], page_starts: list[int], bookmarks: list[Bookmark]) -> list[Section]:
     """Nothing, if the bookmarks do not divide the document."""
-    titles: dict[int, str] = {}
-    for bookmark in _of_chapters(bookmarks):
+    entries = []
+    for bookmark in bookmarks:
         start, end = page_starts[bookmark.page : bookmark.page + 2]
-        titles[start + _place_of(bookmark.title, blocks[start : min(end, start + MAX_SEARCHED_BLOCKS)])] = (
-            bookmark.title
-        )
+        place = _place_of(bookmark.title, blocks[start : min(end, start + MAX_SEARCHED_BLOCKS)])
+        if start + place < len(blocks):  # else it leads to empty pages at the end
+            entries.append(Entry(bookmark.title, start + place, bookmark.level))
+    titles = Outline(blocks).chapter_titles(entries)
     if len(titles) < 2:
         return []
     bounds = sorted({0, *titles, len(blocks)})
     return [Section(titles.get(start, ""), blocks[start:end]) for start, end in pairwise(bounds)]
-
-
-def _of_chapters(bookmarks: list[Bookmark]) -> list[Bookmark]:
-    """Those of the highest level that repeats, and those right under a part."""
-    counts = Counter(bookmark.level for bookmark in bookmarks)
-    level = min((level for level, count in counts.items() if count > 1), default=0)
-    chosen = []
-    is_in_part = False
-    for bookmark in bookmarks:
-        if bookmark.level <= level:
-            heading = read_heading(bookmark.title)
-            is_in_part = heading is not None and heading.rank is Rank.PART
-        if bookmark.level <= level + is_in_part:
-            chosen.append(bookmark)
-    return chosen
 
 
 def _place_of(title: str, page: list[Block]) -> int:

@@ -8,7 +8,7 @@ import threading
 import unicodedata
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,6 +29,7 @@ PDFIUM_LOCK = threading.Lock()  # PDFium must not run in two threads at once, ev
 LINE_END_HYPHEN = "\x02"  # PDFium's code for a hyphen that ends a line, after which it writes no line end
 PIECE = re.compile(f"[^\\s{LINE_END_HYPHEN}][^\\r\\n{LINE_END_HYPHEN}]*{LINE_END_HYPHEN}?")
 LETTER = re.compile(r"[^\W\d_]")
+WORD = re.compile(r"\S+")
 INITIAL = re.compile(r"[\"'“‘«„]?[^\W\d_]['’]?")
 RIGHT_TO_LEFT_WORD = re.compile("[\u05b0-\u05ea\u0620-\u065f\u066e-\u06d3\ufb1d-\ufdff\ufe70-\ufefc]{2,}")
 ALEF_AND_LAM = re.compile("[\u0622\u0623\u0625\u0627]\u0644")  # in one place, they are the ligature lam-alef, backwards
@@ -149,8 +150,7 @@ class _PageText:
         """PDFium also breaks a line at a raised mark, so such pieces are joined again."""
         spans: list[tuple[int, int]] = []
         previous = None
-        for piece in PIECE.finditer(self._text):
-            start, end = piece.start(), piece.start() + len(piece[0].rstrip())
+        for start, end in self._pieces():
             current = self._measured(start, end)
             if previous and _goes_on_beside(previous, current):
                 start = spans.pop()[0]
@@ -158,6 +158,17 @@ class _PageText:
             previous = current
         lines = (self._with_text(self._measured(*span), *span) for span in spans)
         return [line for line in lines if line.text]
+
+    def _pieces(self) -> Iterator[tuple[int, int]]:
+        """PDFium runs a line on into a watermark that crosses it, so a piece whose ends differ in angle is cut."""
+        for piece in PIECE.finditer(self._text):
+            start, end = piece.start(), piece.start() + len(piece[0].rstrip())
+            if self._glyph(start).angle == self._glyph(end - 1).angle:
+                yield start, end
+                continue
+            for _, run in groupby(WORD.finditer(self._text, start, end), lambda word: self._glyph(word.start()).angle):
+                words = list(run)
+                yield words[0].start(), words[-1].end()
 
     def _glyph(self, index: int) -> _Glyph:
         x, y, matrix = ctypes.c_double(), ctypes.c_double(), self._raw.FS_MATRIX()

@@ -19,9 +19,16 @@ MIN_OUTER_SHARE = 0.8  # of the lines at one height, for that to be a margin
 MAX_UNIT_LETTERS = 2  # a raised number after a word this short is a power, as in km²
 
 RAISED = re.compile(rf" ?{RAISED_START}(?P<mark>[^{RAISED_END}]*){RAISED_END}")
+GAP_AFTER_MARK = re.compile(f"{RAISED_END} (?=[,.;])")  # PDFium takes the return to the baseline for a space
 OPENING_MARK = re.compile(rf"(?P<raised>{RAISED_START})?(?P<mark>\d{{1,3}}|[*∗†‡]{{1,3}})")
 BASE_OF_POWER = re.compile(rf"(?:[\d)]|(?<![^\W\d])[A-Za-zΑ-ω]{{1,{MAX_UNIT_LETTERS}}})$")
 SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+PLAIN_DIGITS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789")
+# A font's own raised digits stand on the baseline at full size, so only their place right after a word shows them.
+ATTACHED_NUMBER = re.compile(
+    r"(?:(?<=[^\W\d⁰¹²³⁴-⁹]{3})|(?<=[^\W\d][.,;:!?”’)。、，]))[\d⁰¹²³⁴-⁹]{1,3}(?![.,]?\d|[A-Za-z])"
+)
+OPENING_NUMBER = re.compile(r"[\d⁰¹²³⁴-⁹]{1,3}")
 
 
 class Body(NamedTuple):
@@ -147,6 +154,7 @@ def _outer_lines(lines: list[Line], body: Body) -> list[Line]:
 
 def _without_notes(lines: list[Line], body: Body) -> tuple[list[Line], list[Block]]:
     """A footnote is small type at the foot of a column, which opens with a mark that is raised on its page."""
+    lines = _with_attached_marks_raised(lines, body)
     raised = {found["mark"] for line in lines for found in RAISED.finditer(line.text)}
     kept: list[Line] = []
     notes: list[list[str]] = []
@@ -166,6 +174,24 @@ def _without_notes(lines: list[Line], body: Body) -> tuple[list[Line], list[Bloc
     return [line._replace(text=_without_marks(line.text, marks, left_out)) for line in kept], left_out
 
 
+def _with_attached_marks_raised(lines: list[Line], body: Body) -> list[Line]:
+    """A number that is attached to a word is a mark if a line of small type at the foot opens with it too."""
+    at_foot = {line for run, is_at_foot in _runs_of_one_size(lines, body) if is_at_foot for line in run}
+    openings = {line: found[0] for line in at_foot if (found := OPENING_NUMBER.match(line.text))}
+    numbers = {opening.translate(PLAIN_DIGITS) for opening in openings.values()}
+
+    def raised(found: re.Match[str]) -> str:
+        number = found[0].translate(PLAIN_DIGITS)
+        return f"{RAISED_START}{number}{RAISED_END}" if number in numbers else found[0]
+
+    def rewritten(line: Line) -> str:
+        if line in openings:
+            return openings[line].translate(PLAIN_DIGITS) + line.text.removeprefix(openings[line])
+        return line.text if line in at_foot else ATTACHED_NUMBER.sub(raised, line.text)
+
+    return [line._replace(text=rewritten(line)) for line in lines]
+
+
 def _runs_of_one_size(lines: list[Line], body: Body) -> Iterator[tuple[list[Line], bool]]:
     """Runs of small and of other type, and whether a run is small and no other type goes on below it."""
     runs = [list(run) for _, run in groupby(lines, key=lambda line: line.size < SMALL_SIZE * body.size)]
@@ -176,6 +202,7 @@ def _runs_of_one_size(lines: list[Line], body: Body) -> Iterator[tuple[list[Line
 
 def _without_marks(text: str, note_marks: set[str], left_out: list[Block]) -> str:
     """Adds the marks of notes to `left_out`, and writes a power with raised digits."""
+    text = GAP_AFTER_MARK.sub(RAISED_END, text)
 
     def replacement(found: re.Match[str]) -> str:
         before = text[max(0, found.start() - MAX_UNIT_LETTERS - 1) : found.start()]

@@ -119,7 +119,8 @@ def _opens_paragraph(run: list[SetLine], below: SetLine, body: Body) -> bool:
         return True
     if below.opens_column:
         is_indented = below.indent > MIN_INDENT * large
-        return not goes_on and (not _is_full(above, below) or (is_finished and is_indented))
+        is_new = is_indented or wrapping.is_labelled(below.line.text)
+        return not goes_on and (not _is_full(above, below) or (is_finished and is_new))
     leading = body.leading * max(1, large / body.size)
     if below.line.depth - above.line.depth > PARAGRAPH_GAP * leading:
         return not (goes_on and _is_full(above, below))

@@ -78,7 +78,8 @@ def _paragraphs(text: str) -> Iterator[Paragraph]:
 
 def _is_script(text: str, paragraph_count: int) -> bool:
     """Whether the lines may be those of a script. Prose that is taken for one is still unwrapped when it is spoken."""
-    speakers = [match[0].strip() for match in SPEAKER.finditer(text) if not read_heading(match[0].split("\n")[0])]
+    openings = (match[0].split("\n")[0].strip() for match in SPEAKER.finditer(text))
+    speakers = [each for each in openings if not read_heading(each) and not gutenberg.INSERTION_START.match(each)]
     paragraph_count = max(paragraph_count, len(FILLED_LINE.findall(text)) // LINES_PER_PARAGRAPH)
     return len(speakers) >= max(2, MIN_SPEAKER_SHARE * paragraph_count)
 

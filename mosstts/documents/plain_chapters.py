@@ -165,15 +165,18 @@ class _Outline:
 
     def _with_subtitle(self, untitled: list[int], places: Container[int]) -> list[int]:
         """A short line with a stop is as likely the first sentence, unless nearly every chapter has one."""
-        short = [place for place in untitled if self._is_short_line(place + 1) and place + 2 not in places]
+        short = [place for place in untitled if self._is_short_line(place + 1) and self._goes_on(place + 1, places)]
         above_prose = [place for place in short if not self._is_short_line(place + 2)]
         is_habit = len(short) >= MIN_AGREEING_SHARE * len(untitled) and len(above_prose) >= MIN_CHAPTERS_FOR_HABIT
         below = {place: self._first_line(place + 1) for place in short}
         return [place for place, line in below.items() if is_habit or line.isupper() or line[-1].isalnum()]
 
+    def _goes_on(self, place: int, headings: Container[int]) -> bool:
+        """Whether its chapter has more text after the first line at that place."""
+        return "\n" in self._spoken[place].text.strip() or (place + 1 < len(self._spoken) and place + 1 not in headings)
+
     def _is_short_line(self, place: int) -> bool:
-        """Whether a short line stands there, with more text after it."""
-        if place + 1 >= len(self._spoken):
+        if place >= len(self._spoken):
             return False
         line = self._first_line(place)
         is_apart = line.isupper() or "\n" not in self._spoken[place].text

@@ -16,11 +16,13 @@ PAGE_NUMBER = re.compile(r"[\s.](?:\d{1,4}|[ivxl]{1,6})$")
 def mark_contents(blocks: Sequence[Block]) -> list[Block]:
     """The blocks at their indices, with each table of contents gathered into one that is not spoken."""
     search = _Search(blocks)
-    result = []
+    result: list[Block] = []
     start = 0
     while start < len(blocks):
         end, is_contents = search.list_at(start)
         if is_contents:
+            if result and result[-1].is_spoken and names_contents(result[-1].text):
+                result[-1] = Block(Kind.CONTENTS, result[-1].text)
             result.append(leave_out(blocks[start:end], Kind.CONTENTS))
             result += [Block(Kind.CONTENTS)] * (end - start - 1)
         else:

@@ -32,6 +32,7 @@ BLOCK_CLASSES = {
     Kind.NOTE: r"(?:sd|mso)?(?:foot|end|rear)notes?(?:text)?|footnote-list|references",
     Kind.CONTENTS: r"toc|msotoc\d|landmarks|toctree-wrapper",
     Kind.LICENCE: r"pg-boilerplate|pgheader|pgfooter",
+    Kind.FRONT_MATTER: r"legalnotice|copyright",
     Kind.PICTURE: r"fig(?:center|left|right)",
     Kind.COMMENT: r"transnote|tnote",
     Kind.CODE: r"highlight-[\w+-]+|sourcecode|programlisting|literal-block",

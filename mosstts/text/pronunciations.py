@@ -12,7 +12,8 @@ from .split import UNSPACED
 MAX_LIST_CHARACTERS = 2_000_000
 MAX_WORD_CHARACTERS = 200
 MAX_SAYING_CHARACTERS = 1000
-MAX_ADDED_CHARACTERS = 2_000_000  # by which the sayings may lengthen a text
+MAX_GROWTH = 10  # times its length, to which the sayings may bring all the text that they are applied to
+SPARE_CHARACTERS = 1_000_000  # beyond that, so that a short text may have long sayings
 QUOTED_CHARACTERS = 60  # of a line, in a message
 
 # A letter of a writing system that puts spaces between words. `\w` lacks the accents and the Indic vowel signs.
@@ -49,6 +50,7 @@ class Pronunciations:
 
     def __init__(self, lines: str = "") -> None:
         self._root = TrieNode()
+        self._spare_characters = SPARE_CHARACTERS
         for entry in _read_entries(lines):
             self._add(entry)
 
@@ -59,15 +61,15 @@ class Pronunciations:
         tokens = TOKEN.findall(text)
         keys = list(map(_without_case, tokens))
         pieces = []
-        characters = 0
+        self._spare_characters += MAX_GROWTH * len(text)
         start = 0
         while start < len(tokens):
             start, piece = self._longest_match(tokens, keys, start)
             pieces.append(piece)
-            characters += len(piece)
-        if characters > len(text) + MAX_ADDED_CHARACTERS:
-            template = "{pronunciations} would add over {limit:,} characters to the text. Shorten the longest entries."
-            raise InputError(Message(template, limit=MAX_ADDED_CHARACTERS))
+            self._spare_characters -= len(piece)
+        if self._spare_characters < 0:
+            template = "{pronunciations} would make the text over {limit} times as long. Shorten the longest entries."
+            raise InputError(Message(template, limit=MAX_GROWTH))
         return "".join(pieces)
 
     def _add(self, entry: Entry) -> None:

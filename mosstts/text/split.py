@@ -51,8 +51,8 @@ AFTER_STOP = re.compile(rf"[{STOPS}]*[{CLOSERS}]*(?:(?:[“‘«‹]|\s[»›])(
 # of the same length with spaces in their place. It does not take an ellipsis for a stop, so that becomes one.
 ENCLOSING_MARKS = '"“”„‟‘‚«»‹›()[]{}（）【】《》〈〉「」『』*_`'
 FOR_SENTENCEX = str.maketrans(dict.fromkeys(ENCLOSING_MARKS, " ") | {"…": "!"})
-LAST_OF_DOTS = re.compile(r"(?<=\.\.)\.(?!\.)")
-# Nor does it know the wide full stop, which is also a decimal point.
+DOTS = re.compile(r"\.{3,}")
+# The wide full stop is also a decimal point, and ends an initial.
 WIDE_FULL_STOP = re.compile(r"(?<![\dＡ-Ｚａ-ｚ])．|．(?![\dＡ-Ｚａ-ｚ])")
 # A single quote, unlike an apostrophe, has no letter on one side. Rust's strings cannot hold a lone surrogate.
 ALSO_HIDDEN = re.compile(r"(?<!\w)['’]|['’](?!\w)|[\ud800-\udfff]")
@@ -153,8 +153,8 @@ def _possible_stops(text: str) -> Iterator[int]:
     language = _language_of(text)
     plain = ALSO_HIDDEN.sub(" ", text).translate(FOR_SENTENCEX)
     plain = FALSE_ABBREVIATION.sub(r"\1!", plain)
-    plain = LAST_OF_DOTS.sub("!", plain)
-    plain = WIDE_FULL_STOP.sub("。", plain)
+    plain = DOTS.sub(lambda dots: "!".rjust(len(dots[0])), plain)
+    plain = WIDE_FULL_STOP.sub("。", plain).replace("．", ",")
     for start in range(0, len(plain), WINDOW_CHARACTERS):
         end = start + WINDOW_CHARACTERS
         index = max(0, start - CONTEXT_CHARACTERS)

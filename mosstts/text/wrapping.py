@@ -166,9 +166,9 @@ class _Paragraph:
         line, following = self._lines[index : index + 2]
         if CLAUSE_END.match(f"{line[-1]} x"):
             return False
-        if _is_labelled(line):
+        if is_labelled(line):
             is_all_heading = len(self._lines) <= MAX_HEADING_LINES and not ends_sentence(self._lines[-1])
-            return _is_labelled(following) or not is_all_heading or columns(line) < MIN_WIDE_COLUMNS
+            return is_labelled(following) or not is_all_heading or columns(line) < MIN_WIDE_COLUMNS
         if index == 0 and is_title_case(line) and not is_title_case(following):
             return line.isupper() or not self._is_column or bool(OPENING_WORDS.match(following))
         is_short = columns(line) < HEADING_SHARE * columns(following)
@@ -178,10 +178,11 @@ class _Paragraph:
         """Whether the line is a heading such as "Chapter 2", and not the end of a sentence that names one."""
         line = self._lines[index]
         goes_on = index + 1 < len(self._lines) and self._lines[index + 1][0].islower()
-        return not goes_on and not ends_sentence(line) and _is_labelled(line)
+        return not goes_on and not ends_sentence(line) and is_labelled(line)
 
 
-def _is_labelled(line: str) -> bool:
+def is_labelled(line: str) -> bool:
+    """Whether a word marks the line as a heading, as in "Chapter 2" or "Prologue"."""
     heading = read_heading(line)
     return heading is not None and heading.rank is not Rank.NUMBERED
 

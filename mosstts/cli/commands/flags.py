@@ -9,6 +9,7 @@ from ...engine import catalog
 from ...listening.sizes import SIZES
 
 MODEL_HELP = f"a repository id, a folder or one of: {', '.join(model.name for model in catalog.MODELS)}"
+STANDARD_OUTPUT = Path("-")
 VOICE_HELP = "a recording, a voice file or a name in the voice library"
 
 

@@ -22,6 +22,7 @@ from ...text.spoken import Pronunciations
 from ...voices.inspection import MAX_SEARCH_SECONDS
 from ...voices.library import SUFFIX, VoiceLibrary, read_voice
 from .field_names import as_flag
+from .flags import STANDARD_OUTPUT
 from .status import StatusLine, show
 
 LOCAL_FLAGS = ("codec", "precision", "kv_cache", "attention", "device", "cuda_graphs")  # of no use with a server
@@ -82,7 +83,8 @@ def open_document(flags: Namespace, status: StatusLine) -> Document:
     document = read_document(flags.file, flags.chapters, flags.encoding)
     status.warn(*document.warnings)
     if document.left_out and flags.left_out:
-        show("\n".join(document.left_out_lines()))
+        is_piped = flags.output == STANDARD_OUTPUT
+        (status.say if is_piped else show)("\n".join(document.left_out_lines()))
     elif document.left_out:
         status.say(f"{document.left_out_summary()} --left-out lists them.")
     return document

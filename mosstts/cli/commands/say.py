@@ -13,6 +13,7 @@ from ...core.types import MAX_SPEAKERS, Request, Task
 from ...engine import catalog
 from ...text.dialogue import speakers, tidy_tags
 from .flags import (
+    STANDARD_OUTPUT,
     VOICE_HELP,
     add_delivery,
     add_output,
@@ -24,7 +25,6 @@ from .flags import (
 )
 from .status import StatusLine
 
-STANDARD_OUTPUT = Path("-")
 PIPE_FORMATS = ("wav", "pcm", "mp3", "opus", "aac", "flac")
 
 
@@ -71,7 +71,9 @@ def run(flags: Namespace, status: StatusLine) -> None:
         raise InputError("--format is for -o -. A file's suffix chooses its format.")
     else:
         output.check_outputs(flags)
-    request = _request(flags, status)
+    document = opening.open_document(flags, status) if flags.file else None
+    left_out = document.left_out_lines() if document else []
+    request = _request(flags, document.text if document else _typed_text(flags.text))
     options = opening.render_options(flags, status)
     options.update(single_take=flags.single_take, loop=flags.loop)
     engine = opening.open_engine(flags, status, _model_for_job(flags))
@@ -82,7 +84,9 @@ def run(flags: Namespace, status: StatusLine) -> None:
     if is_piped and not flags.plan:
         piping.deliver(flags, status, stream(engine, request, **{**options, "resume": None}))
     else:
-        output.deliver(flags, status, lambda write: render(engine, request, write=write, **options))
+        output.deliver(
+            flags, status, lambda write: render(engine, request, write=write, **options).with_left_out(left_out)
+        )
 
 
 def _model_for_job(flags: Namespace) -> catalog.ModelInfo | None:
@@ -94,7 +98,7 @@ def _model_for_job(flags: Namespace) -> catalog.ModelInfo | None:
     return None
 
 
-def _request(flags: Namespace, status: StatusLine) -> Request:
+def _request(flags: Namespace, text: str) -> Request:
     """The request, without what depends on the model: its task and its sampling."""
     from .opening import open_voice
 
@@ -102,7 +106,7 @@ def _request(flags: Namespace, status: StatusLine) -> Request:
         raise InputError("A transcript has no recording. Give --transcript a --voice, and --prefix-text a --prefix.")
     recordings = zip_longest(flags.voice, flags.transcript, fillvalue="")
     return Request(
-        text=_text(flags, status),
+        text=text,
         voices=tuple(open_voice(voice, transcript) for voice, transcript in recordings),
         prefix=open_voice(flags.prefix, flags.prefix_text) if flags.prefix else None,
         instruction=flags.instruction,
@@ -114,16 +118,13 @@ def _request(flags: Namespace, status: StatusLine) -> Request:
     )
 
 
-def _text(flags: Namespace, status: StatusLine) -> str:
+def _typed_text(text: str) -> str:
     from ...documents.files import SUFFIXES
-    from .opening import open_document
 
-    if flags.file:
-        return open_document(flags, status).text
     # `Path.is_file` would raise for a text that is too long to be a file's name.
-    if flags.text.lower().endswith(SUFFIXES) and os.path.isfile(flags.text):  # noqa: PTH113
-        raise InputError(f"{flags.text} is a file, and only its name would be spoken. Write --file {flags.text}.")
-    return flags.text
+    if text.lower().endswith(SUFFIXES) and os.path.isfile(text):  # noqa: PTH113
+        raise InputError(f"{text} is a file, and only its name would be spoken. Write --file {text}.")
+    return text
 
 
 def _with_task(request: Request, chosen: Task | None, model: catalog.ModelInfo) -> Request:
