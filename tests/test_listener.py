@@ -11,7 +11,7 @@ from support.speech import Meddled
 import mosstts
 from mosstts import Audio, CheckpointError, InputError, Request
 from mosstts.cli import main
-from mosstts.listening.matching import char_error_rate
+from mosstts.listening.matching import compare
 
 PHRASES = ["Hello world, this is a test.", "Good morning, how are you today?", "Five six seven eight.", "Thank you."]
 
@@ -36,10 +36,54 @@ def whisper():
         ("今天天气很好", "我们明天出发", "zh", False),
         ("so it went on " * 20 + "but this phrase was skipped", "so it went on " * 20, "en", False),
         ("Hello.", "", "en", False),
+        ("Chapter XIV", "Chapter 14.", "en", True),
+        ("IX.", "Nine.", "en", True),
+        ("Chapter XIV", "Chapter 16.", "en", False),
+        ("Two.", "too", "en", True),
+        ("One for eight knights", "won 4 ate nights", "en", True),
+        ("I know it isn't Dr. Katherine's", "I no it is not doctor Catherines", "en", True),
+        (
+            "At 7:00 on March 3, 2021 I paid $3.50",
+            "at seven o'clock on March 3rd 2021 I paid three dollars fifty",
+            "en",
+            True,
+        ),
+        ("a hundred and five went 20 km", "105 went twenty kilometres", "en", True),
+        ("Hmm. Oh, the boat is late.", "A boat is late.", "en", True),
+        ("Er kam 2005 mit einer Frau", "Er kam zweitausendfünf mit eine Frau", "de", True),
+        ("около двух часов", "около 2 часов", "ru", True),
+        ("他在2005年买了两本书", "他在二零零五年買了2本書", "zh", True),
+        ("你好ni3 hao3，朋友", "你好你好朋友", "zh", True),
+        ("Er kam 2005", "Er kam 2006", "de", False),
+        ("Ich habe ihn gestern nicht gesehen", "Ich habe ihn gestern gesehen", "de", False),
+        ("我们明天不去北京看他", "我们明天去北京看他", "zh", False),
+        ("我们明天买十五本书给他", "我们明天买十六本书给他", "zh", False),
+        ("你明天来吗？好。那我们就在车站见面。", "你明天来吗那我们就在车站见面", "zh", False),
     ],
 )
 def test_only_the_words_count(meant, heard, language, passes):
-    assert (char_error_rate(meant, heard, language) == 0) == passes
+    assert (compare(meant, heard, language).mistakes == []) == passes
+
+
+LONG_TAKE = "The ferry had left the harbour before dawn. {} The gulls followed it until the island came into view."
+
+
+@pytest.mark.parametrize(
+    ("meant", "heard", "finding"),
+    [
+        ("We did not wait.", "We did wait.", "“not” is missing"),
+        ("We can't wait.", "We can wait.", "“not” is missing"),
+        ("It had fifteen seats.", "It had 50 seats.", "“fifteen” became “fifty”"),
+        ("It had 1984 seats.", "It had 1985 seats.", "became"),
+        ("It rained.", "", "“It rained” is missing"),
+        ("It rained.", "It rained. It rained.", "“It rained” was added"),
+        ("Are you cold? Me?", "Are you cold?", "“Me” is missing"),
+        ("We drank coffee.", "We drank whisky and soda.", "“coffee” became"),
+    ],
+)
+def test_a_small_fault_in_a_long_take_is_named(meant, heard, finding):
+    (mistake,) = compare(LONG_TAKE.format(meant), LONG_TAKE.format(heard), "en").mistakes
+    assert finding in str(mistake)
 
 
 @pytest.mark.parametrize("voice", ["male", "female"])

@@ -3,7 +3,11 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.cases import demo_voice
+from support.speech import said
 
+import mosstts
+from mosstts import Request
 from mosstts.text.languages import NAMES
 from mosstts.text.numbers.speller import NumberSpeller
 
@@ -76,19 +80,32 @@ def test_roman_numerals_are_spelled_in_headings_alone():
 
 
 @pytest.mark.parametrize(
-    ("speller", "text", "expected"),
+    ("mode", "model_needs_words", "language", "text", "expected"),
     [
-        (NumberSpeller("auto"), "I have 3 cats.", "I have 3 cats."),
-        (NumberSpeller("auto", True), "I have 3 cats.", "I have three cats."),
-        (NumberSpeller("auto", True), "我有3只猫。", "我有三只猫。"),
-        (NumberSpeller("auto", True), "No me gustan 3 gatos.", "No me gustan 3 gatos."),
-        (NumberSpeller("auto", True), "猫が3匹います。", "猫が3匹います。"),
-        (NumberSpeller("auto", True, "fr"), "J'ai 3 chats.", "J'ai 3 chats."),
-        (NumberSpeller("spell", False, "fr"), "J'ai 3 chats et 1.000 rats.", "J'ai trois chats et 1.000 rats."),
+        ("auto", False, None, "I have 3 cats.", "I have 3 cats."),
+        ("auto", True, None, "I have 3 cats.", "I have three cats."),
+        ("keep", True, None, "I have 3 cats.", "I have 3 cats."),
+        ("auto", True, None, "我有3只猫。", "我有三只猫。"),
+        ("auto", True, None, "No me gustan 3 gatos.", "No me gustan 3 gatos."),
+        ("auto", True, None, "猫が3匹います。", "猫が3匹います。"),
+        ("auto", True, "French", "J'ai 3 chats.", "J'ai 3 chats."),
+        ("spell", False, "French", "J'ai 3 chats et 1.000 rats.", "J'ai trois chats et 1.000 rats."),
     ],
 )
-def test_the_mode_the_model_and_the_language_decide(speller, text, expected):
-    assert speller.apply(text) == expected
+def test_the_mode_the_model_and_the_language_decide(mode, model_needs_words, language, text, expected):
+    assert NumberSpeller.for_text(text, language, mode, model_needs_words).apply(text) == expected
+
+
+def test_the_model_reads_words_and_the_subtitles_keep_the_digits(demo):
+    request = Request("IV.\n\nThis is test 3.", voices=(demo_voice("male"),))
+    result = mosstts.render(demo, request, numbers="spell")
+    assert said(result.audio) == "four this is test three"
+    assert "IV." in result.subtitles and "test 3." in result.subtitles
+
+
+def test_spelling_asks_for_a_language_that_is_not_clear(demo):
+    result = mosstts.render(demo, Request("Tengo 3 gatos, yes, negros, grandes."), numbers="spell", plan_only=True)
+    assert any("Set language" in warning for warning in result.warnings)
 
 
 PIECES = [*"0123456789.,:/-$¥%½ 年٣²", "00", "1984", "th", "pm", "May ", "Part ", "IV", "9" * 5000]

@@ -17,14 +17,13 @@ from mosstts import DownloadError, Request, Voice
 from mosstts.checkpoints import retry
 from mosstts.checkpoints.store import Store
 from mosstts.engine import catalog
-from mosstts.listening.matching import char_error_rate
+from mosstts.listening.matching import compare
 
 CACHE = Path.home() / ".cache" / "mosstts" / "test-models"
 # Read at import, before `private_world` points them at a hub on loopback.
 USERS_SETTINGS = {name: os.environ.get(name) for name in ("HF_ENDPOINT", "HF_HUB_CACHE", "no_proxy")}
 # A 404 or an answer that we do not understand may be our own fault, so neither is listed.
 HUB_IS_UNAVAILABLE = re.compile(r"refused it|cannot be reached|answered HTTP (429|5)|offline mode is on")
-MAX_CHAR_ERROR_RATE = 0.15
 PROSE = (
     "The old lighthouse keeper climbed the stairs every evening, and watched the ships go by.",
     "In the morning he walked down to the village to buy some bread.",
@@ -64,7 +63,7 @@ def load_nano_or_skip(folder):
 def speak_and_check(engine, whisper, request):
     result = mosstts.render(engine, request)
     heard = whisper.hear(result.audio, "English")
-    assert char_error_rate(request.text, heard.text, "en") <= MAX_CHAR_ERROR_RATE, f"Whisper heard: {heard.text}"
+    assert not compare(request.text, heard.text, "en").mistakes, f"Whisper heard: {heard.text}"
     assert not [warning for warning in result.warnings if "was ignored" in warning]
     return result.audio
 

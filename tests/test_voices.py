@@ -20,6 +20,14 @@ GOOD = MALE.audio.samples.repeat(1, 4)
 NOISE = torch.randn(GOOD.shape, generator=torch.Generator().manual_seed(0)) * 0.08
 
 
+def chords(below_db):
+    """A new triad every half second, that much quieter than GOOD."""
+    seconds = torch.arange(GOOD.shape[1], dtype=torch.float64) / 24000
+    roots = torch.tensor([262.0, 349.0, 392.0, 330.0])[(seconds * 2).long() % 4]
+    notes = sum(torch.sin(2 * torch.pi * roots * ratio * seconds) for ratio in (1, 1.25, 1.5))
+    return (notes / notes.std() * GOOD.std() * 10 ** (-below_db / 20)).float()
+
+
 @pytest.mark.parametrize(
     ("audio", "transcript", "note"),
     [
@@ -28,6 +36,9 @@ NOISE = torch.randn(GOOD.shape, generator=torch.Generator().manual_seed(0)) * 0.
         (Audio((GOOD * 9).clamp(-1, 1), 24000), "", "is clipped"),
         (Audio(GOOD * 0.02, 24000), "", "very quiet"),
         (Audio(GOOD * 0.5 + NOISE, 24000), "", "noise or music"),
+        (Audio(GOOD + chords(below_db=22), 24000), "", "music or a hum"),
+        (Audio(GOOD + chords(below_db=60), 24000), "", None),
+        (Audio(GOOD + NOISE / 20, 24000), "", None),
         (Audio(torch.cat([GOOD[:, :150000], torch.zeros(1, 500000)], 1), 24000), "", "mostly silence"),
         (Audio(resample(GOOD, 24000, 8000), 8000), "", "only 8000 Hz"),
         (Audio(torch.cat([GOOD, -GOOD]), 24000), "", "cancel each other"),

@@ -96,6 +96,7 @@ class ModelInfo:
     text_sampling: Sampling = Sampling(1.5, 1.0, 50)  # noqa: RUF009 - it is frozen
     normalize: Callable[[str], str] | None = None
     dialogue_template: bool = False
+    spells_numbers: bool = False  # its makers write numbers as words before it reads them
     vocabulary: frozenset[str] | None = None  # the only words that it knows
     segment_frames: int = 300  # the longest take that `auto` plans
     shortest_reference: float = 5.0  # seconds of speech
@@ -289,6 +290,7 @@ NANO = ModelInfo(
     sizes=Sizes(0.24, WeightSizes(224, 136, 113, tables=24), (12, 12, 64), context=32768),
     slow_on_mps=True,
     segment_frames=220,  # the makers split a text after 75 tokens
+    spells_numbers=True,
     text_sampling=Sampling(1.0, 1.0, 50),
 )
 REALTIME = ModelInfo(

@@ -1,105 +1,199 @@
-"""Compares what was heard with what was meant. Case, punctuation, accents and the spelling of numbers do not count."""
+"""Compares what was heard with what was meant. Words are compared by their sound, and weighed by their meaning.
 
-import functools
+Whisper mishears too, so a difference counts only if it changes the meaning, or is too large to be a slip of the ear.
+`benchmarks/listener.py` measures these rules.
+"""
+
 import re
-import unicodedata
+from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import product
-from typing import Any
+from typing import NamedTuple
 
 from ..core.errors import require_package
+from ..text.split import UNSPACED
+from .readings import readings
+from .words import Role, Word, read_words, sound
 
-MAX_ERROR_RATE = 0.15
-MAX_WRONG_RUN_LETTERS = 16  # more in a row are a phrase that was skipped or made up
-PHONETIC = re.compile(r"/[^/\s][^/]*/|\b[a-zü]+[1-5]\b")  # IPA and pinyin, which Whisper writes as ordinary words
-LETTERS_PER_PHONETIC_CHARACTER = 1.5
-MARK = re.compile(r"\[[^\]]*\]")  # such as [laugh]
-NUMBER = re.compile(r"(?P<whole>\d{1,3}(?:[,\u202f]\d{3})+|\d+)(?:[.,](?P<fraction>\d+))?(?P<ordinal>st|nd|rd|th)?")
-NUMBER_READINGS = ("amount", "year", "digits")  # "1984" may be spoken as any of these
-MAX_AMOUNT_DIGITS = 15
-CURRENCY_BEFORE_AMOUNT = re.compile(r"([$€£])(\d[\d,.]*\d|\d)")
-ENGLISH_SYMBOLS = str.maketrans({"%": "percent", "&": "and", "+": "plus", "$": "dollars", "€": "euros", "£": "pounds"})
-HAN = re.compile("[\u3400-\u9fff]")
-CLDR_CODES = {"tl": "fil"}  # where unicode-rbnf's code for a language is not Whisper's
-
-
-def char_error_rate(meant: str, heard: str, language: str) -> float:
-    """The share of wrong letters, or 0 if the take is close enough to pass. `language` is a code such as `en`."""
-    phonetic_characters = sum(map(len, PHONETIC.findall(meant)))
-    excused_letters = int(phonetic_characters * LETTERS_PER_PHONETIC_CHARACTER)
-    meant = PHONETIC.sub(" ", meant)
-    meant = MARK.sub(" ", meant)
-    pairs = product(_spellings(meant, language), _spellings(heard, language))
-    return min(_error_rate(meant_letters, heard_letters, excused_letters) for meant_letters, heard_letters in pairs)
+# A distance is the share of sounds that have to change, so 0 is the same sound and 1 has nothing in common.
+MAX_NUMBER_DISTANCE = 0.34  # between a number and a word that is none
+MAX_WORD_DISTANCE = 0.6
+MAX_SLURRED_DISTANCE = {"en": 0.5}
+MAX_NAME_DISTANCE = 0.75  # Whisper cannot know how a name is spelled
+MAX_TAKE_DISTANCE = 0.25  # of all the slips together
+MIN_TAKE_SOUNDS = 16  # a shorter take may have as many slips as one of this length
+MIN_WRONG_SOUNDS = {"en": 3}  # in a wrong word. English sounds are consonants alone
+MIN_WRONG_LETTERS = 8  # the same for the other languages, which Whisper knows less well
+LETTERS_PER_PHONETIC_CHARACTER = 2
+BETWEEN_UNSPACED = re.compile(f"(?<=[{UNSPACED}]) (?=[{UNSPACED}])")
 
 
-def _error_rate(meant: str, heard: str, excused_letters: int) -> float:
-    wrong_runs = []
-    matcher = SequenceMatcher(None, meant, heard, autojunk=False)
+class Difference(NamedTuple):
+    """A stretch where the texts differ. One side is empty where words are missing or added."""
+
+    meant: list[Word]
+    heard: list[Word]
+
+    def __str__(self) -> str:
+        meant, heard = (_joined(words) for words in self)
+        if not heard:
+            return f"“{meant}” is missing"
+        return f"“{meant}” became “{heard}”" if meant else f"“{heard}” was added"
+
+
+class Comparison(NamedTuple):
+    mistakes: list[Difference]  # the differences that matter
+    error_rate: float  # their share of the words, from 0 to 1
+
+
+def compare(meant: str, heard: str, language: str) -> Comparison:
+    """`language` is a code such as `en`."""
+    meant_words = read_words(meant, language)
+    differences = list(_differences(meant_words, read_words(heard, language), language))
+    mistakes = [difference for difference in differences if _matters(difference, language)]
+    if not mistakes:
+        slips = sum(_weighty_edits(difference, language) for difference in differences)
+        if slips > MAX_TAKE_DISTANCE * max(len(sound(meant_words, language)), MIN_TAKE_SOUNDS):
+            mistakes = differences
+    wrong_words = sum(max(map(len, mistake)) for mistake in mistakes)
+    return Comparison(mistakes, min(1.0, wrong_words / max(len(meant_words), 1)))
+
+
+def _differences(meant: list[Word], heard: list[Word], language: str) -> Iterator[Difference]:
+    """Each stretch that is spelled differently, with its numerals in the reading that fits best."""
+    matcher = SequenceMatcher(None, _letters(meant), _letters(heard), autojunk=False)
     for kind, meant_start, meant_end, heard_start, heard_end in matcher.get_opcodes():
-        if kind != "equal":
-            wrong_runs.append(max(meant_end - meant_start, heard_end - heard_start))
-    wrong_letters = sum(wrong_runs) - excused_letters
-    longest_run = max(wrong_runs, default=0) - excused_letters
-    allowed_letters = max(1, MAX_ERROR_RATE * len(meant))
-    if wrong_letters <= allowed_letters and longest_run <= MAX_WRONG_RUN_LETTERS:
-        return 0.0
-    return min(1.0, wrong_letters / max(len(meant), 1))
+        if kind == "equal":
+            continue
+        sides = (meant[meant_start:meant_end], heard[heard_start:heard_end])
+        if not all(sides):
+            yield Difference(*sides)
+            continue
+        pairs = product(*(readings(side, language) for side in sides))
+        yield min(
+            (Difference(*pair) for pair in pairs), key=lambda pair: (_numbers_differ(pair), _edits(pair, language))
+        )
 
 
-def _spellings(text: str, language: str) -> set[str]:
-    return {_letters(text, language, reading) for reading in NUMBER_READINGS}
+def _matters(difference: Difference, language: str) -> bool:
+    meant, heard = difference
+    if _with_role(meant, Role.PHONETIC):
+        return not heard or _edits(difference, language) > 0
+    if _drops_or_adds_sentence(difference, language):
+        return True
+    if _is_slurred(difference, language):
+        return False
+    return (
+        _changes_negation(difference, language)
+        or _changes_number(difference, language)
+        or _drops_or_adds_words(difference, language)
+        or _changes_word(difference, language)
+    )
 
 
-def _letters(text: str, language: str, reading: str) -> str:
-    """The text as bare lower-case letters, with its numbers spelt out in one of the ways to read them."""
-    text = unicodedata.normalize("NFKC", text)
-    text = CURRENCY_BEFORE_AMOUNT.sub(r"\2\1", text)  # "$5" is spoken as "five dollars"
-    text = NUMBER.sub(lambda number: _in_words(number, language, reading), text)
+def _changes_negation(difference: Difference, language: str) -> bool:
+    """One that only sounds the same, as "know" does, is no change."""
+    meant, heard = (len(_with_role(words, Role.NEGATION)) for words in difference)
+    return meant != heard and _edits(difference, language) > 0
+
+
+def _changes_number(difference: Difference, language: str) -> bool:
+    if not _numbers_differ(difference):
+        return False
+    if all(_with_role(words, Role.NUMBER) for words in difference):
+        return _edits(difference, language) > 0 or len(difference.meant) == len(difference.heard) == 1
+    if not all(difference):
+        return True
+    return _edits(difference, language) > 1 and _distance(difference, language) > MAX_NUMBER_DISTANCE
+
+
+def _numbers_differ(difference: Difference) -> bool:
+    meant, heard = ("".join(_letters(_with_role(words, Role.NUMBER))) for words in difference)
+    is_respaced = len({"".join(_letters(words)) for words in difference}) == 1
+    return meant != heard and not is_respaced
+
+
+def _drops_or_adds_sentence(difference: Difference, language: str) -> bool:
+    """Whether one side holds a whole sentence, however short, and the other has too little sound for it."""
+    shorter, longer = sorted(difference, key=lambda words: (len(sound(words, language)), len(words)))
+    sentence = _first_whole_sentence(longer)
+    if not sentence or not shorter:
+        return bool(sentence)
+    lost_sounds = len(sound(longer, language)) - len(sound(shorter, language))
+    has_lost_most = lost_sounds > len(sound(sentence, language)) / 2
+    return has_lost_most and _weighty_edits(difference, language) > 1
+
+
+def _first_whole_sentence(words: list[Word]) -> list[Word]:
+    start = None
+    for index, word in enumerate(words):
+        if word.opens_sentence:
+            start = index
+        if word.closes_sentence and start is not None:
+            return words[start : index + 1]
+    return []
+
+
+def _drops_or_adds_words(difference: Difference, language: str) -> bool:
+    if all(difference):
+        return False
+    words = difference.meant or difference.heard
     if language == "en":
-        text = text.translate(ENGLISH_SYMBOLS)
-    if HAN.search(text):
-        # Chinese is compared by sound, since Whisper may choose another character, or a traditional one.
-        text = "".join(require_package("pypinyin", "pypinyin").lazy_pinyin(text))
-    decomposed = unicodedata.normalize("NFD", text.casefold())
-    return "".join(filter(str.isalnum, decomposed))
+        return bool(_weighty(words)) or len(words) > 2
+    return len(sound(_weighty(words), language)) >= MIN_WRONG_LETTERS
 
 
-def _in_words(number: re.Match[str], language: str, reading: str) -> str:
-    speller = _number_speller(language)
-    if speller is None:
-        return number[0]
-    purpose = _format_purpose(number, reading)
-    try:
-        return " ".join(speller.format_number(value, purpose).text for value in _spoken_values(number, reading))
-    except Exception:  # a language may lack rules for ordinals, years or fractions, and the library raises anything
-        return number[0]
+def _changes_word(difference: Difference, language: str) -> bool:
+    """Light words may be what the others were misheard as, or may have come and gone beside them."""
+    return _sounds_unlike(difference, language) and _sounds_unlike(_without_light_words(difference), language)
 
 
-def _spoken_values(number: re.Match[str], reading: str) -> list[int | str]:
-    """The values that are spelt one after the other. unicode-rbnf takes a decimal number as a string."""
-    digits = re.sub(r"\D", "", number["whole"])
-    if reading == "digits" or len(digits) > MAX_AMOUNT_DIGITS:
-        return list(map(int, digits))
-    if number["fraction"]:
-        return [f"{digits}.{number['fraction']}"]
-    return [int(digits)]
+def _sounds_unlike(difference: Difference, language: str) -> bool:
+    has_name = any(_with_role(words, Role.NAME) for words in difference)
+    max_distance = MAX_NAME_DISTANCE if has_name else MAX_WORD_DISTANCE
+    is_long_enough = _edits(difference, language) >= MIN_WRONG_SOUNDS.get(language, MIN_WRONG_LETTERS)
+    return is_long_enough and _distance(difference, language) > max_distance
 
 
-def _format_purpose(number: re.Match[str], reading: str) -> Any:
-    purposes = require_package("unicode_rbnf", "unicode-rbnf").FormatPurpose
-    if number["ordinal"]:
-        return purposes.ORDINAL
-    if reading == "year":
-        return purposes.YEAR
-    return purposes.CARDINAL
+def _is_slurred(difference: Difference, language: str) -> bool:
+    """Whether several words were heard as other words that sound much the same, as "in doubt" is as "not out"."""
+    if min(map(len, difference)) < 2 or all(_with_role(words, Role.NUMBER) for words in difference):
+        return False
+    return _distance(difference, language) <= MAX_SLURRED_DISTANCE.get(language, 0)
 
 
-@functools.cache
-def _number_speller(language: str) -> Any:
-    """unicode-rbnf's engine for the language, or None if it has none."""
-    engine_class = require_package("unicode_rbnf", "unicode-rbnf").RbnfEngine
-    code = CLDR_CODES.get(language, language)
-    if code not in engine_class.get_supported_languages():
-        return None
-    return engine_class.for_language(code)
+def _edits(difference: Difference, language: str) -> int:
+    """How many sounds have to change. Phonetic spelling stands for any sounds of about its length."""
+    phonetic = _with_role(difference.meant, Role.PHONETIC)
+    meant = sound([word for word in difference.meant if word.role is not Role.PHONETIC], language)
+    edits = require_package("jellyfish", "jellyfish").levenshtein_distance(meant, sound(difference.heard, language))
+    return max(0, edits - LETTERS_PER_PHONETIC_CHARACTER * sum(len(word.letters) for word in phonetic))
+
+
+def _weighty_edits(difference: Difference, language: str) -> int:
+    """The edits that remain when light words may come and go."""
+    return min(_edits(difference, language), _edits(_without_light_words(difference), language))
+
+
+def _without_light_words(difference: Difference) -> Difference:
+    return Difference(_weighty(difference.meant), _weighty(difference.heard))
+
+
+def _distance(difference: Difference, language: str) -> float:
+    return _edits(difference, language) / max(1, *(len(sound(words, language)) for words in difference))
+
+
+def _with_role(words: list[Word], role: Role) -> list[Word]:
+    return [word for word in words if word.role is role]
+
+
+def _weighty(words: list[Word]) -> list[Word]:
+    return [word for word in words if word.role is not Role.LIGHT]
+
+
+def _letters(words: list[Word]) -> list[str]:
+    return [word.letters for word in words]
+
+
+def _joined(words: list[Word]) -> str:
+    return BETWEEN_UNSPACED.sub("", " ".join(word.text for word in words))

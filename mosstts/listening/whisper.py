@@ -24,7 +24,7 @@ from ..runtime.computing import computing
 from ..runtime.device import computes_bfloat16, find_device
 from ..runtime.lazy_module import LazyModule
 from ..runtime.memory import Memory
-from ..text.languages import NAMES
+from ..text.languages import CODES
 from .alignment import CrossAttention
 from .decoding import TextDecoder
 from .deferred import DeferredListener
@@ -35,7 +35,6 @@ RATE = 16000
 MAX_WINDOW_SECONDS = 30  # Whisper hears no more at a time
 MIN_WINDOW_SECONDS = 15
 WORKING_BYTES = 512 << 20
-LANGUAGE_CODES = {name: code for code, name in NAMES.items()}
 
 
 class Whisper:
@@ -70,7 +69,7 @@ class Whisper:
 
     def hear(self, audio: Audio, language: str | None = None, on_progress: OnProgress = ignore_progress) -> Heard:
         """Transcribe the audio. `language` is a name such as French, and without it Whisper decides."""
-        code = LANGUAGE_CODES.get(language or "")
+        code = CODES.get(language or "")
         texts = []
         with self._running(on_progress) as (model, _, report):
             for window in _windows(conform(audio, RATE, 1)):
@@ -88,7 +87,7 @@ class Whisper:
             decoder = TextDecoder(model, self._encode(model, window), self._tokenizer, report)
             logits = decoder.step(self._start_id)
             no_speech_probability = decoder.no_speech_probability(logits)
-            code = self._language_code(logits, LANGUAGE_CODES.get(language or ""))
+            code = self._language_code(logits, CODES.get(language or ""))
             if code is not None:
                 logits = decoder.step(*self._task_ids(code))
             phrases = decoder.phrases(logits, window.seconds)
@@ -149,6 +148,7 @@ def load_listener(
 ) -> Whisper:
     """Open Whisper by its size, which is downloaded if need be, or from a folder."""
     require_package("transformers", "transformers")
+    require_package("jellyfish", "jellyfish")
     require_package("unicode_rbnf", "unicode-rbnf")
     store = store or Store.default()
     if size_or_folder in SIZES:

@@ -15,6 +15,8 @@ from ..core.messages import Field, Message
 from ..core.types import DEFAULT_REQUEST, LOUDNESS_RANGE, Audio, Request, Voice, from_request_frames
 from ..engine.base import Engine
 from ..engine.validation import TEXT_INPUTS, require_first_frame
+from ..text.languages import language_name
+from ..text.numbers.speller import NumberSpeller
 from ..text.spoken import Pronunciations
 from .admission import admit_for_segments, admit_quote_voice, speaks_by_turns
 from .options import DEFAULT_LUFS, Options, WriteAudio
@@ -51,6 +53,8 @@ class Narration:
         require_first_frame(request, engine.info, engine.extra_steps)
         self._by_turns = speaks_by_turns(request, engine.info)
         self._lufs = self._target_lufs()
+        language = language_name(request.language)  # admission drops it for a model without a language tag
+        self._numbers = NumberSpeller.for_text(request.text, language, options.numbers, engine.info.spells_numbers)
 
         base = replace(self.request, task="speech") if self._by_turns else self.request
         voices = _voices_by_speaker(self.request)
@@ -61,10 +65,12 @@ class Narration:
             voices[QUOTES] = quote_voice
         self._recorder = self.RECORDER(engine, base, voices, options)
         self.stats = self._recorder.stats
-        self.stats.warn(*engine.warnings, *warnings, *quote_warnings)
+        self.stats.warn(*engine.warnings, *warnings, *quote_warnings, *self._numbers.warnings(request.text))
 
     def new_plan(self) -> Plan:
-        return Plan(self.engine, self.request, self._pronunciations, self._options.speed, self._with_quotes)
+        return Plan(
+            self.engine, self.request, self._pronunciations, self._options.speed, self._with_quotes, self._numbers
+        )
 
     def new_timeline(self, write: WriteAudio | None = None) -> Timeline:
         return Timeline(self.engine.sample_rate, self.engine.channels, write)

@@ -13,6 +13,7 @@ NAMES = {
     "fa": "Persian (Farsi)", "pl": "Polish", "pt": "Portuguese", "ro": "Romanian", "ru": "Russian", "es": "Spanish",
     "sw": "Swahili", "sv": "Swedish", "tl": "Tagalog", "th": "Thai", "tr": "Turkish", "vi": "Vietnamese",
 }  # fmt: skip
+CODES = {name: code for code, name in NAMES.items()}
 ALL = tuple(NAMES.values())
 ADDED_IN_V15 = ("yue", "nl", "fi", "hi", "mk", "ms", "ro", "sw", "tl", "th", "vi")
 BEFORE_V15 = tuple(name for code, name in NAMES.items() if code not in ADDED_IN_V15)

@@ -11,6 +11,7 @@ from ..core.errors import InputError, require_package
 from .composing import composed
 from .hyphens import join_hyphenated
 from .marks import DOUBLE_HYPHENS, EMPHASIS, MARKDOWN, RUBY
+from .numbers.speller import NumberSpeller
 from .pronunciations import Pronunciations
 from .rules import Rules, apply_rules
 from .split import CJK
@@ -61,12 +62,16 @@ DIALOGUE_TIDYING: Rules = (
 )
 
 
-def spoken(text: str, pronunciations: Pronunciations, as_dialogue: bool = False) -> str:
+def spoken(
+    text: str, pronunciations: Pronunciations, as_dialogue: bool = False, numbers: NumberSpeller | None = None
+) -> str:
     """The text that the model reads: repaired, without markup, on one line, and with the user's pronunciations."""
     ftfy = require_package("ftfy", "ftfy", "Tidying text")
     text = composed(ftfy.fix_text(text.translate(RARE_LINE_BREAKS), **FTFY_OPTIONS))
     text = apply_rules(TIDYING, join_hyphenated(text))
     text = pronunciations.apply(text)
+    if numbers:
+        text = numbers.apply(text.strip())
     if as_dialogue:
         text = apply_rules(DIALOGUE_TIDYING, text)
     return text.strip()

@@ -13,6 +13,7 @@ from ..core.messages import Message
 from ..core.types import FRAMES_PER_SECOND, Audio, Voice
 from ..engine.catalog import ModelInfo
 from ..text.languages import expected_frames
+from .music import has_held_notes
 
 ADVICE = "Use 10 to 20 s of one clear speaker."
 MAX_SECONDS = 30.0
@@ -128,6 +129,8 @@ def _unmendable_faults(audio: Audio, min_speech_seconds: float) -> Iterator[Faul
         yield Fault("is clipped, and the clone copies distortion", "Record it again at a lower level.")
     if _never_gets_quiet(audio):
         yield Fault("never gets quiet, which means noise or music, and the clone copies those", ADVICE)
+    elif has_held_notes(audio):
+        yield Fault("seems to have music or a hum behind the voice, and the clone copies that", ADVICE)
     if audio.rate < MIN_RATE:
         yield Fault(f"has only {audio.rate} Hz, so the clone will sound dull", "Use 24000 Hz or more.")
 

@@ -22,18 +22,25 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(flags: Namespace, status: StatusLine) -> None:
-    from ...audio.reading import read_audio
+    from ...audio.reading import Soundtrack
+    from ...core.types import Audio
     from ...listening.transcription import transcribe
+    from ...listening.whisper import RATE
     from . import opening, output
 
     if flags.output:
         output.check_text_destination(flags.output)
         if flags.output.suffix.lower() not in (SUBTITLES_SUFFIX, TEXT_SUFFIX):
             raise InputError(f"{flags.output} cannot hold a transcript. End its name with .srt or .txt.")
+    track = Soundtrack(flags.file)
     listener = opening.open_listener(flags, status)
     if listener is None:
         raise InputError(f"--listener is empty. Name a folder or one of {', '.join(SIZES)}.")
-    transcript = transcribe(listener, read_audio(flags.file), language=flags.language, on_progress=status)
+    pieces = (Audio(samples, RATE) for samples in track.pieces(RATE))
+    transcript = transcribe(
+        listener, pieces, language=flags.language, seconds=track.measure(status), on_progress=status
+    )
+    status.warn(*track.warnings)
     status.say(transcript.summary)
     if not flags.output:
         show(transcript.subtitles)

@@ -14,7 +14,7 @@ from ...decode.job import Job
 from ...decode.sampling import Sampler
 from ...engine.base import Engine
 from ...engine.catalog import Ability
-from ...listening.matching import char_error_rate
+from ...listening.matching import compare
 from ...models.moss.engine import MossEngine
 from ...runtime.computing import computing
 from .comparison import require_code, run_checkpoint_code
@@ -108,9 +108,9 @@ def _check_speech(
 
 def _check_words(label: str, sentence: str, audio: Audio, listener: Listener, on_progress: OnProgress) -> Finding:
     heard = listener.hear(audio, "English", on_progress).text if audio.seconds else ""
-    error_rate = char_error_rate(sentence, heard, "en")  # 0 for the slips that a listener makes anyway
-    passed = error_rate == 0
-    verdict = "which is right" if passed else f"{error_rate:.0%} of the letters differ from “{sentence}”"
+    mistakes, error_rate = compare(sentence, heard, "en")  # without the slips that a listener makes anyway
+    passed = not mistakes
+    verdict = "which is right" if passed else f"{error_rate:.0%} of the words differ from “{sentence}”"
     return Finding(passed, f"{label}, {audio.seconds:.1f} s. Whisper heard “{heard}”, {verdict}.", audio)
 
 

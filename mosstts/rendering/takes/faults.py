@@ -9,7 +9,7 @@ from ...audio import silence
 from ...audio.signal import is_silent
 from ...core.messages import Message
 from ...core.types import Audio, Heard, Take
-from ...listening.matching import char_error_rate
+from ...listening.matching import compare
 from .segments import Segment
 
 MIN_LENGTH_RATIO = 0.45  # of a take's length to its text's expected length
@@ -120,9 +120,12 @@ def _wrong_words(take: Take, segment: Segment, hear: Hear | None) -> Fault | Non
         return None
     heard = hear(take.audio)
     # Whisper may write a name as it is spelt or as it is pronounced, so either text may match.
-    as_read = " ".join(passage.text for passage in segment.passages)
-    error_rate = min(char_error_rate(text, heard.text, heard.language) for text in {as_read, segment.words})
-    if not error_rate:
+    as_read = "\n".join(passage.text for passage in segment.passages)
+    as_written = "\n".join(" ".join(passage.words.split()) for passage in segment.passages)
+    comparisons = (compare(text, heard.text, heard.language) for text in dict.fromkeys((as_read, as_written)))
+    mistakes, error_rate = min(comparisons, key=lambda comparison: comparison.error_rate)
+    if not mistakes:
         return None
-    description = f"has wrong words (the listener heard “{heard.text[:MAX_QUOTED_CHARS]}”)"
+    findings = "; ".join(map(str, mistakes))[:MAX_QUOTED_CHARS]
+    description = f"has wrong words ({findings}. The listener heard “{heard.text[:MAX_QUOTED_CHARS]}”)"
     return Fault(FaultKind.WRONG_WORDS, 1 + error_rate, description)

@@ -12,6 +12,7 @@ from ...documents.chapter import Chapter
 from ...engine.base import Engine
 from ...text import delivery, dialogue, split
 from ...text.headings import MAX_HEADING_CHARACTERS, read_heading
+from ...text.numbers.speller import NumberSpeller
 from ...text.spoken import Pronunciations, around_pauses, has_words, spoken
 from . import merging
 from .duration import frames_at_pace, stepped_paces
@@ -44,6 +45,7 @@ class Plan:
         pronunciations: Pronunciations,
         speed: float = 1.0,
         with_quotes: bool = False,
+        numbers: NumberSpeller | None = None,
     ) -> None:
         """`with_quotes` gives the narrator's quoted speech to the speaker `QUOTES`."""
         self.segments: list[Segment] = []
@@ -54,6 +56,7 @@ class Plan:
         self._with_quotes = with_quotes
         self._model = engine.info
         self._pronunciations = pronunciations
+        self._numbers = numbers
         self._as_dialogue = request.task == "dialogue" and request.normalize
         self._max_frames = max_segment_frames(engine, request)
 
@@ -140,7 +143,7 @@ class Plan:
         return speech_frames / sum(segment.frames for segment in self.segments)
 
     def _spoken(self, words: str) -> str:
-        return spoken(words, self._pronunciations, self._as_dialogue)
+        return spoken(words, self._pronunciations, self._as_dialogue, self._numbers)
 
     def _expected_frames(self, words: str) -> float:
         return self._model.expected_frames(self._spoken(words))

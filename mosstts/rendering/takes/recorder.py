@@ -11,6 +11,8 @@ from ...core.errors import GenerationError
 from ...core.messages import Message
 from ...core.types import Audio, Heard, Request, Take, Voice
 from ...engine.base import Engine
+from ...text.guessing import guess_language
+from ...text.languages import NAMES
 from ..options import Options
 from ..report import RenderStats
 from .archive import Archive, Wanted
@@ -219,8 +221,11 @@ class TakeRecorder:
         if listener is None:
             return find_fault(take, self._max_new_tokens, slot.segment)
 
+        # In a take of a word or two, Whisper often hears another language.
+        language = slot.request.language or NAMES.get(guess_language(slot.request.text) or "")
+
         def hear(audio: Audio) -> Heard:
-            return listener.hear(audio, slot.request.language, self.stats.stopwatch)
+            return listener.hear(audio, language, self.stats.stopwatch)
 
         return find_fault(take, self._max_new_tokens, slot.segment, hear)
 

@@ -3,7 +3,9 @@
 import re
 from dataclasses import dataclass
 
+from ...core.messages import Message
 from ..guessing import guess_language
+from ..languages import CODES
 from .chinese import spell_chinese
 from .english import spell_english
 from .roman import spell_heading
@@ -22,7 +24,17 @@ class NumberSpeller:
     mode: str = "keep"  # auto, spell or keep
     model_needs_words: bool = False  # its makers spell numbers before it reads them
     language: str | None = None  # the code of the language that the user named
-    usual_language: str | None = None  # that of the whole text, for a piece that does not show its own
+    usual_language: str | None = None  # the whole text's, if it is English or Chinese. A piece may be in the other
+
+    @classmethod
+    def for_text(cls, text: str, language: str | None, mode: str, model_needs_words: bool = False) -> "NumberSpeller":
+        """`language` is a name such as French, or None if the user named none."""
+        return cls(mode, model_needs_words, CODES.get(language or ""), guess_language(text))
+
+    def warnings(self, text: str) -> list[str]:
+        if self.mode != "spell" or self.language or self.usual_language or not DIGIT.search(text):
+            return []
+        return [Message("{numbers} kept the digits, because the text's language is not clear. Set {language}.")]
 
     def apply(self, text: str) -> str:
         """The text, which is on one line, with those numbers in words that the mode asks for."""
@@ -39,7 +51,9 @@ class NumberSpeller:
         return "".join(pieces)
 
     def _language_of(self, text: str) -> str | None:
-        return self.language or guess_language(text) or self.usual_language
+        if self.language or not self.usual_language:
+            return self.language
+        return guess_language(text) or self.usual_language
 
     def _heading_number(self, value: int, text: str) -> str:
         """Other languages may want an ordinal here, so they get digits and the model decides."""

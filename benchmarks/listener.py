@@ -1,0 +1,101 @@
+"""How many planted faults the listener catches, and how many good takes it rejects: `listener.py held_out FOLDER`.
+
+Piper's voices speak each line of a file in `listener_texts/`, once rightly and once with its fault. In a line,
+`{right|wrong}` is the fault, and `<written|spoken>` is how Piper has to read a number. A faulty take also counts
+as a good take of the words that it really says. The rules were tuned on `tuning.txt` alone.
+FOLDER keeps the voices and the transcripts, so a second run only judges. It needs `piper-tts`.
+"""
+
+import functools
+import json
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from huggingface_hub import hf_hub_download
+
+import mosstts
+from mosstts.listening.matching import compare
+
+LJSPEECH = "en/en_US/ljspeech/medium/en_US-ljspeech-medium"
+JOHN = "en/en_US/john/medium/en_US-john-medium"
+CORI = "en/en_GB/cori/high/en_GB-cori-high"
+VOICES = (LJSPEECH, JOHN, CORI, LJSPEECH, JOHN)  # they take the lines in turn. Cori is several times slower to run
+SENTENCE_PAUSE_SECONDS = 0.3
+FAULT = re.compile(r"\{([^|]*)\|([^}]*)\}")
+READING = re.compile(r"<([^|]*)\|([^>]*)>")
+
+
+class Case(NamedTuple):
+    kind: str  # of the fault, or "good"
+    written: str
+    spoken: str
+    voice: str
+
+
+def cases(name: str) -> Iterator[Case]:
+    lines = (Path(__file__).parent / "listener_texts" / f"{name}.txt").read_text("utf-8").splitlines()
+    for index, line in enumerate(lines):
+        kind, text = line.split(": ", 1)
+        voice = VOICES[index % len(VOICES)]
+        spoken = FAULT.sub(r"\2", text)
+        # Only the faulty wording is spoken. It is also a good take of a text that has that wording.
+        yield Case("good", READING.sub(r"\1", spoken), READING.sub(r"\2", spoken), voice)
+        if kind != "good":
+            yield Case(kind, READING.sub(r"\1", FAULT.sub(r"\1", text)), READING.sub(r"\2", spoken), voice)
+
+
+@functools.cache
+def piper_voice(name: str, folder: Path) -> Any:
+    from piper import PiperVoice
+
+    hf_hub_download("rhasspy/piper-voices", f"{name}.onnx.json", local_dir=folder)
+    return PiperVoice.load(hf_hub_download("rhasspy/piper-voices", f"{name}.onnx", local_dir=folder))
+
+
+def speak(case: Case, folder: Path) -> mosstts.Audio:
+    voice = piper_voice(case.voice, folder)
+    rate = voice.config.sample_rate
+    pause = np.zeros(round(SENTENCE_PAUSE_SECONDS * rate), np.float32)
+    pieces = []
+    for sentence in voice.synthesize(case.spoken):
+        pieces += [sentence.audio_float_array, pause]
+    return mosstts.Audio(torch.from_numpy(np.concatenate(pieces))[None], rate)
+
+
+def transcribed(name: str, folder: Path) -> Iterator[tuple[Case, str]]:
+    """Each case with what Whisper base hears in it."""
+    path = folder / "transcripts.json"
+    transcripts = json.loads(path.read_text()) if path.exists() else {}
+    listener = mosstts.load_listener("base")
+    for case in cases(name):
+        key = f"{case.voice} {case.spoken}"
+        if key not in transcripts:
+            transcripts[key] = listener.hear(speak(case, folder), "English").text
+            path.write_text(json.dumps(transcripts, indent=0))
+        yield case, transcripts[key]
+
+
+def main(name: str, folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    takes: Counter[str] = Counter()
+    rejected: Counter[str] = Counter()
+    for case, heard in transcribed(name, folder):
+        is_rejected = bool(compare(case.written, heard, "en").mistakes)
+        for group in [case.kind] if case.kind == "good" else [case.kind, "all faults"]:
+            takes[group] += 1
+            rejected[group] += is_rejected
+        if is_rejected == (case.kind == "good"):
+            print(f"Misjudged ({case.kind}): {case.spoken}\n    Heard: {heard}", file=sys.stderr)
+    print("| Takes | Count | Rejected |\n|---|---|---|")
+    for group, count in takes.items():
+        print(f"| {group} | {count} | {rejected[group]} ({rejected[group] / count:.1%}) |")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Path(sys.argv[2]))
