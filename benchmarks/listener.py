@@ -22,6 +22,7 @@ from huggingface_hub import hf_hub_download
 import mosstts
 from mosstts.listening.matching import compare
 
+PIPER = "rhasspy/piper-voices"
 LJSPEECH = "en/en_US/ljspeech/medium/en_US-ljspeech-medium"
 JOHN = "en/en_US/john/medium/en_US-john-medium"
 CORI = "en/en_GB/cori/high/en_GB-cori-high"
@@ -52,10 +53,13 @@ def cases(name: str) -> Iterator[Case]:
 
 @functools.cache
 def piper_voice(name: str, folder: Path) -> Any:
-    from piper import PiperVoice
+    from onnxruntime import InferenceSession, SessionOptions
+    from piper import PiperConfig, PiperVoice
 
-    hf_hub_download("rhasspy/piper-voices", f"{name}.onnx.json", local_dir=folder)
-    return PiperVoice.load(hf_hub_download("rhasspy/piper-voices", f"{name}.onnx", local_dir=folder))
+    weights, config = (hf_hub_download(PIPER, name + suffix, local_dir=folder) for suffix in (".onnx", ".onnx.json"))
+    options = SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    return PiperVoice(InferenceSession(weights, options), PiperConfig.from_dict(json.loads(Path(config).read_bytes())))
 
 
 def speak(case: Case, folder: Path) -> mosstts.Audio:

@@ -8,6 +8,7 @@ from support.speech import said
 
 import mosstts
 from mosstts import Request
+from mosstts.text.guessing import TextLanguage, text_language
 from mosstts.text.languages import NAMES
 from mosstts.text.numbers.speller import NumberSpeller
 
@@ -18,7 +19,7 @@ ENGLISH = {
     "the 1980s and '60s": "the nineteen eighties and sixties",
     "1914–1918, pages 10-20": "nineteen fourteen to nineteen eighteen, pages ten to twenty",
     "On March 3, 2021": "On March third, twenty twenty-one",
-    "on 21 Sept. 1999 or the 2nd of May.": "on the twenty-first of September nineteen ninety-nine or the second of May.",
+    "21 Sept. 1999 or the 2nd of May.": "the twenty-first of September nineteen ninety-nine or the second of May.",
     "2024-03-05 or 12/25/2020": "March fifth, twenty twenty-four or twelve twenty-five twenty twenty",
     "7:30, 9:05 pm, 6:00, 11am, 18:00": "seven thirty, nine oh five pm, six o'clock, eleven am, eighteen hundred",
     "$1, $3.50, £0.01, €20.00": "one dollar, three dollars and fifty cents, one penny, twenty euros",
@@ -68,15 +69,15 @@ NO_HEADINGS = [
 
 @pytest.mark.parametrize(("language", "cases"), [("en", ENGLISH), ("zh", CHINESE)])
 def test_numbers_are_spelled_as_they_are_read(language, cases):
-    assert {text: NumberSpeller("spell", language=language).apply(text) for text in cases} == cases
+    assert {text: NumberSpeller("spell", TextLanguage(language)).apply(text) for text in cases} == cases
 
 
 def test_roman_numerals_are_spelled_in_headings_alone():
-    speller = NumberSpeller("auto", usual_language="en")
+    speller = NumberSpeller("auto", TextLanguage(usual="en"))
     assert {text: speller.apply(text) for text in HEADINGS} == HEADINGS
     assert [speller.apply(text) for text in NO_HEADINGS] == NO_HEADINGS
-    assert NumberSpeller("auto").apply("Kapitel IV") == "Kapitel 4"
-    assert NumberSpeller("keep").apply("Chapter IV") == "Chapter IV"
+    assert NumberSpeller("auto", TextLanguage()).apply("Kapitel IV") == "Kapitel 4"
+    assert NumberSpeller("keep", TextLanguage()).apply("Chapter IV") == "Chapter IV"
 
 
 @pytest.mark.parametrize(
@@ -93,13 +94,13 @@ def test_roman_numerals_are_spelled_in_headings_alone():
     ],
 )
 def test_the_mode_the_model_and_the_language_decide(mode, model_needs_words, language, text, expected):
-    assert NumberSpeller.for_text(text, language, mode, model_needs_words).apply(text) == expected
+    assert NumberSpeller(mode, text_language(text, language), model_needs_words).apply(text) == expected
 
 
 def test_the_model_reads_words_and_the_subtitles_keep_the_digits(demo):
     request = Request("IV.\n\nThis is test 3.", voices=(demo_voice("male"),))
     result = mosstts.render(demo, request, numbers="spell")
-    assert said(result.audio) == "four this is test three"
+    assert said(result.audio) == "four this is test three".split()
     assert "IV." in result.subtitles and "test 3." in result.subtitles
 
 
@@ -114,4 +115,4 @@ PIECES = [*"0123456789.,:/-$¥%½ 年٣²", "00", "1984", "th", "pm", "May ", "P
 @settings(max_examples=300, deadline=None, derandomize=True)
 @given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=9), st.sampled_from(["en", "zh", *NAMES]))
 def test_no_text_fails_or_vanishes(pieces, language):
-    assert NumberSpeller("spell", language=language).apply("".join(pieces))
+    assert NumberSpeller("spell", TextLanguage(language)).apply("".join(pieces))

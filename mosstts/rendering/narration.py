@@ -15,6 +15,7 @@ from ..core.messages import Field, Message
 from ..core.types import DEFAULT_REQUEST, LOUDNESS_RANGE, Audio, Request, Voice, from_request_frames
 from ..engine.base import Engine
 from ..engine.validation import TEXT_INPUTS, require_first_frame
+from ..text.guessing import text_language
 from ..text.languages import language_name
 from ..text.numbers.speller import NumberSpeller
 from ..text.spoken import Pronunciations
@@ -53,8 +54,9 @@ class Narration:
         require_first_frame(request, engine.info, engine.extra_steps)
         self._by_turns = speaks_by_turns(request, engine.info)
         self._lufs = self._target_lufs()
-        language = language_name(request.language)  # admission drops it for a model without a language tag
-        self._numbers = NumberSpeller.for_text(request.text, language, options.numbers, engine.info.spells_numbers)
+        # The user's own request is asked, because admission drops the language for a model without a language tag.
+        language = text_language(request.text, language_name(request.language))
+        self._numbers = NumberSpeller(options.numbers, language, engine.info.spells_numbers)
 
         base = replace(self.request, task="speech") if self._by_turns else self.request
         voices = _voices_by_speaker(self.request)
@@ -63,7 +65,7 @@ class Narration:
         self._with_quotes = quote_voice is not None
         if quote_voice is not None:
             voices[QUOTES] = quote_voice
-        self._recorder = self.RECORDER(engine, base, voices, options)
+        self._recorder = self.RECORDER(engine, base, voices, options, language)
         self.stats = self._recorder.stats
         self.stats.warn(*engine.warnings, *warnings, *quote_warnings, *self._numbers.warnings(request.text))
 

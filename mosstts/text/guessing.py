@@ -1,6 +1,9 @@
 """Tells English and Chinese from other languages, for a text whose language the user did not name."""
 
 import re
+from typing import NamedTuple
+
+from .languages import CODES
 
 EXAMINED_CHARACTERS = 20_000
 HAN = re.compile("[\u3400-\u9fff]")
@@ -30,3 +33,21 @@ def guess_language(text: str) -> str | None:
         return "zh"
     english_words = sum(word in ENGLISH_WORDS for word in words)
     return "en" if words and english_words >= MIN_ENGLISH_SHARE * len(words) else None
+
+
+class TextLanguage(NamedTuple):
+    """What is known of the language of a whole text, as codes such as `en`."""
+
+    named: str | None = None  # by the user
+    usual: str | None = None  # as it was guessed from the whole text
+
+    def of(self, piece: str) -> str | None:
+        """A piece of an English text may be Chinese, and the other way round. Other texts' pieces are not guessed."""
+        if self.named or not self.usual:
+            return self.named
+        return guess_language(piece) or self.usual
+
+
+def text_language(text: str, name: str | None) -> TextLanguage:
+    """`name` is the language that the user named, such as French."""
+    return TextLanguage(CODES.get(name or ""), guess_language(text))

@@ -11,7 +11,7 @@ from ...core.errors import GenerationError
 from ...core.messages import Message
 from ...core.types import Audio, Heard, Request, Take, Voice
 from ...engine.base import Engine
-from ...text.guessing import guess_language
+from ...text.guessing import TextLanguage
 from ...text.languages import NAMES
 from ..options import Options
 from ..report import RenderStats
@@ -32,6 +32,7 @@ MAX_ATTEMPTS = 3
 # More would idle less at the end of a call, but hold more finished takes in memory behind one that needs a retry.
 BATCHES_PER_CALL = 4
 FIRST_SEGMENTS = 32  # those that are looked up to tell whether version 0.1.0 began a render
+MIN_SECONDS_TO_TELL_LANGUAGE = 3.0  # in a take of a few words, Whisper often hears another language
 AUDITION = Identity(id="", occurrence=0, released_occurrence=0)
 
 
@@ -46,11 +47,14 @@ class KeptTake(NamedTuple):
 
 
 class TakeRecorder:
-    def __init__(self, engine: Engine, base: Request, voices: Mapping[Speaker, Voice], options: Options) -> None:
+    def __init__(
+        self, engine: Engine, base: Request, voices: Mapping[Speaker, Voice], options: Options, language: TextLanguage
+    ) -> None:
         """`base` is the admitted request, whose settings all segments share."""
         sampling = base.sampling or engine.info.sampling
         self._engine = engine
         self._options = options
+        self._language = language
         self._max_new_tokens = base.max_new_tokens
         self._is_greedy = sampling.temperature == 0
         # Greedy decoding would only repeat a bad take.
@@ -221,11 +225,12 @@ class TakeRecorder:
         if listener is None:
             return find_fault(take, self._max_new_tokens, slot.segment)
 
-        # In a take of a word or two, Whisper often hears another language.
-        language = slot.request.language or NAMES.get(guess_language(slot.request.text) or "")
+        code = self._language.named
+        if take.audio.seconds < MIN_SECONDS_TO_TELL_LANGUAGE:
+            code = self._language.of(slot.segment.text)
 
         def hear(audio: Audio) -> Heard:
-            return listener.hear(audio, language, self.stats.stopwatch)
+            return listener.hear(audio, NAMES.get(code or ""), self.stats.stopwatch)
 
         return find_fault(take, self._max_new_tokens, slot.segment, hear)
 

@@ -4,8 +4,7 @@ import re
 from dataclasses import dataclass
 
 from ...core.messages import Message
-from ..guessing import guess_language
-from ..languages import CODES
+from ..guessing import TextLanguage
 from .chinese import spell_chinese
 from .english import spell_english
 from .roman import spell_heading
@@ -21,18 +20,12 @@ WHOLE_NUMBER = re.compile(r"(?<![\w.,:/-])(?<!\d )\d+(?![\w%]|[.,:/ -]\d|\. \w)"
 
 @dataclass(frozen=True)
 class NumberSpeller:
-    mode: str = "keep"  # auto, spell or keep
+    mode: str  # auto, spell or keep
+    language: TextLanguage
     model_needs_words: bool = False  # its makers spell numbers before it reads them
-    language: str | None = None  # the code of the language that the user named
-    usual_language: str | None = None  # the whole text's, if it is English or Chinese. A piece may be in the other
-
-    @classmethod
-    def for_text(cls, text: str, language: str | None, mode: str, model_needs_words: bool = False) -> "NumberSpeller":
-        """`language` is a name such as French, or None if the user named none."""
-        return cls(mode, model_needs_words, CODES.get(language or ""), guess_language(text))
 
     def warnings(self, text: str) -> list[str]:
-        if self.mode != "spell" or self.language or self.usual_language or not DIGIT.search(text):
+        if self.mode != "spell" or self.language.named or self.language.usual or not DIGIT.search(text):
             return []
         return [Message("{numbers} kept the digits, because the text's language is not clear. Set {language}.")]
 
@@ -43,21 +36,16 @@ class NumberSpeller:
         text = spell_heading(text, lambda value: self._heading_number(value, text))
         if not DIGIT.search(text) or not (self.mode == "spell" or self.model_needs_words):
             return text
-        language = self._language_of(text)
+        language = self.language.of(text)
         if language is None or (language not in SPELLERS and self.mode == "auto"):
             return text
         pieces = VERBATIM.split(text)
         pieces[::2] = [_spelled(piece, language) for piece in pieces[::2]]
         return "".join(pieces)
 
-    def _language_of(self, text: str) -> str | None:
-        if self.language or not self.usual_language:
-            return self.language
-        return guess_language(text) or self.usual_language
-
     def _heading_number(self, value: int, text: str) -> str:
         """Other languages may want an ordinal here, so they get digits and the model decides."""
-        return in_words(value, "en").title() if self._language_of(text) == "en" else str(value)
+        return in_words(value, "en").title() if self.language.of(text) == "en" else str(value)
 
 
 def _spelled(text: str, language: str) -> str:
