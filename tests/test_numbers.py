@@ -100,7 +100,7 @@ def test_the_mode_the_model_and_the_language_decide(mode, model_needs_words, lan
 def test_the_model_reads_words_and_the_subtitles_keep_the_digits(demo):
     request = Request("IV.\n\nThis is test 3.", voices=(demo_voice("male"),))
     result = mosstts.render(demo, request, numbers="spell")
-    assert said(result.audio) == "four this is test three".split()
+    assert said(result.audio) == ["four", "this", "is", "test", "three"]
     assert "IV." in result.subtitles and "test 3." in result.subtitles
 
 
