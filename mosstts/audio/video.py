@@ -160,6 +160,8 @@ def _add_copy_of(picture: av.VideoStream, container: av.container.OutputContaine
     # `opaque` keeps PyAV from looking for an encoder, which a copy does not need.
     copy = container.add_stream_from_template(picture, opaque=True)
     copy.time_base = picture.time_base
+    if picture.sample_aspect_ratio:  # a DVD's rip may state its wide pixels only in the container
+        copy.codec_context.sample_aspect_ratio = picture.sample_aspect_ratio
     if picture.codec_context.name == "hevc" and container.format.name != "matroska":
         copy.codec_context.codec_tag = APPLE_HEVC_TAG
     return copy
