@@ -139,6 +139,16 @@ def test_two_languages_at_once_get_a_warning():
     assert "two languages" in parse_subtitles(srt(*cues)).warnings[0]
 
 
+def test_only_what_is_spoken_counts_towards_the_limit_of_a_text():
+    typeset = ass(("Default", "", "Yes."), ("Sign", "", "{\\p1}" + "m 0 0 l 9 9 " * 200_000))
+    for render in (mosstts.render_dub, mosstts.render):
+        assert [cue.text for cue in render(Buzzer(catalog.NANO), Request(typeset)).cues] == ["Yes."]
+    too_long = {"spoken characters": "Yes. " * 400_001, "lines": "a\n" * 300_000, "characters": "a" * 30_000_000}
+    for unit, text in too_long.items():
+        with pytest.raises(InputError, match=rf"\d {unit}, and the limit is"):
+            read_subtitles(timed((1, 2, "No.")) + text)
+
+
 def test_damaged_subtitles_are_read_or_refused():
     pieces = ["\n", "\r", " ", "-", "-->", ":", ",", "9", "²", "٣", "<", ">", "<v ", "{", "}", "\\p1", "&#", ";", "\0"]
     pieces += ["(", "[", "♪", "*", "...", "A:", "[Events]\n", "Format:", "\u200f", "\x1b[2J", "[pause ", "\ud800"]

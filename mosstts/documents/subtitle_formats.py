@@ -22,6 +22,9 @@ ASS_EVENTS = "[events]"
 ASS_DEFAULT_FIELDS = ["layer", "start", "end", "style", "name", "marginl", "marginr", "marginv", "effect", "text"]
 MAX_ASS_FIELDS = 30
 HEADERS = ("WEBVTT", "[SCRIPT INFO]", "[V4+ STYLES]", "[V4 STYLES]", "[EVENTS]")
+# Typeset signs, karaoke and attached fonts make a file far longer than its speech.
+MAX_CHARACTERS = 30_000_000
+MAX_LINES = 300_000
 MAX_CUE_SECONDS = 24 * 3600
 OPENING_CHARACTERS = 2000
 OPENING_LINES = 5  # a title may stand above the first cue
@@ -54,12 +57,20 @@ def looks_like_subtitles(text: str) -> bool:
 
 def parse_events(text: str) -> list[Event]:
     """The events in the file's order."""
+    require_at_most(len(text), MAX_CHARACTERS, "characters")
+    require_at_most(max(map(text.count, "\n\r\u2028\u2029")), MAX_LINES, "lines")
     lines = typed_lines(text)
     if any(map(_opens_ass_events, lines)):
         return list(_ass_events(lines))
     is_vtt = next(filter(str.strip, lines), "").strip().upper().startswith("WEBVTT")
     _refuse_broken_timings(lines, is_vtt)
     return list(_timed_events(lines, is_vtt))
+
+
+def require_at_most(count: int, limit: int, unit: str) -> None:
+    if count > limit:
+        template = "{subtitles} has {count:,} {unit}, and the limit is {limit:,}. Split it into parts."
+        raise InputError(Message(template, count=count, unit=unit, limit=limit))
 
 
 def _timed_events(lines: list[str], is_vtt: bool) -> Iterator[Event]:

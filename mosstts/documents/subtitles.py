@@ -9,12 +9,13 @@ from itertools import pairwise
 from ..core.cues import Cue
 from ..core.errors import InputError
 from ..core.messages import Message
+from ..core.types import MAX_TEXT_CHARS
 from ..text.names import DIRECTION, name_key, split_name
 from ..text.omissions import Omission
 from ..text.split import CJK, ends_sentence
 from ..text.spoken import PAUSE, has_words
 from .blocks import one_line
-from .subtitle_formats import looks_like_subtitles, parse_events
+from .subtitle_formats import looks_like_subtitles, parse_events, require_at_most
 from .subtitle_markup import VOICE_MARK, plain_lines
 from .subtitle_repeats import Caption, said_once
 from .subtitle_styles import SONG, unspoken_kinds
@@ -63,6 +64,7 @@ def parse_subtitles(text: str, known_names: Collection[str] = ()) -> Subtitles:
     """What is spoken, without markup, signs, songs and sound captions, and what is left out."""
     result = Subtitles()
     captions = _dialogue(text, result)
+    require_at_most(sum(len(line) for each in captions for line in each.lines), MAX_TEXT_CHARS, "spoken characters")
     spellings = {name_key(name): name for name in known_names}
     speaker_keys = {*spellings, *_speaker_keys(captions)}
     for caption in captions:

@@ -24,8 +24,8 @@ def admit_for_segments(
 
     The text stays in the user's words, with its pause marks, because the subtitles are made from it.
     """
-    validate_length(TEXT_INPUTS[request.task], request.text)
     text = spoken_text(request.text)
+    validate_length(TEXT_INPUTS[request.task], text)
     require_bounded_pauses(text)
     if request.task == "dialogue":
         text = tidy_tags(text, numbers_too=request.normalize)

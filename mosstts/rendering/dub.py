@@ -16,7 +16,7 @@ from ..core.types import DEFAULT_DUCK_DB, DUB_PACES, MAX_DUCK_DB, Audio, OnProgr
 from ..documents.subtitles import parse_subtitles, whole_sentences
 from ..engine.base import Engine
 from ..engine.catalog import Ability
-from ..engine.validation import require_range, validate_length
+from ..engine.validation import require_range
 from ..text.names import is_one_slip_from, name_key, split_name
 from ..text.omissions import report_lines
 from ..text.spoken import MAX_PAUSE_SECONDS, total_pause_seconds
@@ -57,7 +57,6 @@ def render_dub(
     cast = cast or {}
     render_options = Options(**options)
     require_cloning(engine.info, "dub")
-    validate_length("subtitles", request.text)
     require_range("duck", duck, 0, MAX_DUCK_DB)
     if pace not in DUB_PACES:
         raise InputError(Message("{pace} is {typed!r}. Choose {paces}.", typed=pace, paces=" or ".join(DUB_PACES)))
