@@ -4,9 +4,11 @@ import pytest
 from playwright.sync_api import expect
 from support import examples
 from support.browser import open_canvas
+from support.speech import said, sentences, words_of
 from support.speech_server import SpeechServer
 from support.workflows import to_api_graph
 
+from mosstts import read_audio
 from mosstts.engine import catalog
 
 SAMPLING = {"seed": 7, "temperature": 1.2, "top_p": 0.7, "top_k": 30, "repetition_penalty": 1.05, "max_new_tokens": 900}
@@ -174,6 +176,58 @@ def test_the_search_box_finds_generate_by_what_it_does(canvas):
         search.locator("input").first.fill(words)
         expect(result).to_have_count(1)
     canvas.page.keyboard.press("Escape")
+
+
+def open_for_listening(canvas, lines):
+    """Gives the player's bar. `window.played` collects what it has played to the end."""
+    canvas.open(examples.template("Demo (no download)"))
+    canvas.set(3, text="\n\n".join(lines))
+    bar = canvas.page.locator(".moss-tts-player")
+    note_played = """(audio) => {
+        const played = (window.played = []);
+        audio.addEventListener("ended", () => played.push(audio.src), { capture: true });
+    }"""
+    bar.locator("audio").evaluate(note_played)
+    return bar
+
+
+def words_played(canvas, tmp_path):
+    words = []
+    for url in canvas.page.evaluate("window.played"):
+        (tmp_path / "segment.wav").write_bytes(canvas.page.request.get(url).body())
+        words.append(said(read_audio(tmp_path / "segment.wav")))
+    return words
+
+
+def test_finished_segments_play_while_the_rest_renders_and_cancel_stops_both(canvas, tmp_path):
+    lines = sentences(1000, words=(2, 2))
+    bar = open_for_listening(canvas, lines)
+    canvas.queue()
+    bar.get_by_role("button", name="Listen").click()
+    canvas.page.wait_for_function("window.played.length >= 2")
+    assert words_played(canvas, tmp_path)[:2] == [words_of(line) for line in lines[:2]]
+    canvas.command("Comfy.Interrupt")
+    canvas.wait_for_report(3, "Cancelled.")
+    expect(bar).to_be_hidden()
+    assert bar.locator("audio").evaluate("(audio) => audio.paused") and canvas.errors == []
+
+
+def test_always_plays_without_a_click_and_to_the_end_unless_a_take_is_played(canvas, tmp_path):
+    choose = "(always) => app.extensionManager.setting.set('MossTTS.PlayWhileRendering', always)"
+    bar = open_for_listening(canvas, ["Yes.", "Thank you."])
+    canvas.page.evaluate(choose, True)
+    try:
+        assert canvas.run() == "success"
+        expect(bar).to_be_hidden()
+        assert words_played(canvas, tmp_path) == [["yes"], ["thank", "you"]]
+
+        canvas.set(3, text="Yes.\n\n" * 2 + "\n\n".join(sentences(6, words=(8, 8))))
+        assert canvas.run() == "success"
+        canvas.page.locator(".moss-tts-takes:visible").get_by_label("Play").first.dispatch_event("click")
+        expect(bar).to_be_hidden()
+        assert len(canvas.page.evaluate("window.played")) < 2 + 8
+    finally:
+        canvas.page.evaluate(choose, False)
 
 
 def test_a_new_nodes_seed_stays_fixed(canvas):

@@ -3,6 +3,7 @@
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
 import { isChinese } from "./nodes.js";
+import * as takePlayer from "./takes/player.js";
 
 const ALWAYS_SETTING = "MossTTS.PlayWhileRendering"; // utils/playback.py reads it too
 const SHOW_AFTER_MS = 1000; // a short run ends before anybody could press Listen
@@ -127,6 +128,7 @@ class Player {
   playNext() {
     if (!this.isListening || this.isSounding || this.position >= this.urls.length) return;
     this.isSounding = true;
+    takePlayer.stop();
     this.audio.src = this.urls[this.position];
     // A browser refuses to play before the first click on the page. Listen is then that click.
     this.audio.play().catch((error) => error.name === "NotAllowedError" && this.stop());
@@ -157,6 +159,7 @@ app.registerExtension({
   setup() {
     const player = new Player();
     document.body.append(player.bar);
+    takePlayer.onPlay(() => player.stop());
     const forOurPrompt = (action) => ({ detail }) => detail.prompt_id === player.promptId && action();
     api.addEventListener("moss-tts.segment", ({ detail }) => player.receive(detail));
     api.addEventListener("execution_success", forOurPrompt(() => player.finish()));

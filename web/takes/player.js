@@ -8,6 +8,11 @@ export function isPlaying(key) {
   return key !== undefined && playing?.key === key;
 }
 
+/** Lets another player fall silent when a take starts. */
+export function onPlay(listener) {
+  audio.addEventListener("play", listener);
+}
+
 export function stop() {
   const stopped = playing;
   playing = null;
