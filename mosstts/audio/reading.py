@@ -115,7 +115,7 @@ class Soundtrack:
         self.warnings: list[str] = []  # of the last reading
         with self._opened() as (container, stream):
             first = next(_Decoder(container, stream).frames(), None)
-            self._stated_seconds = (container.duration or 0) / av.time_base
+            self.stated_seconds = (container.duration or 0) / av.time_base  # only good for showing progress
         if first is None or first.sample_rate <= 0:
             raise self._no_sound()
         self.rate = first.sample_rate
@@ -157,7 +157,7 @@ class Soundtrack:
         seconds = 0.0
         for piece in self.pieces(self.rate):
             seconds += piece.shape[1] / self.rate
-            on_progress(Progress("checking", int(seconds), math.ceil(max(seconds, self._stated_seconds)), "the sound"))
+            on_progress(Progress("checking", int(seconds), math.ceil(max(seconds, self.stated_seconds)), "the sound"))
             yield piece
 
     @contextmanager

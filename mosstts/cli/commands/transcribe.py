@@ -37,9 +37,7 @@ def run(flags: Namespace, status: StatusLine) -> None:
     if listener is None:
         raise InputError(f"--listener is empty. Name a folder or one of {', '.join(SIZES)}.")
     pieces = (Audio(samples, RATE) for samples in track.pieces(RATE))
-    transcript = transcribe(
-        listener, pieces, language=flags.language, seconds=track.measure(status), on_progress=status
-    )
+    transcript = transcribe(listener, pieces, language=flags.language, seconds=track.stated_seconds, on_progress=status)
     status.warn(*track.warnings)
     status.say(transcript.summary)
     if not flags.output:
