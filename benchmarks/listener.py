@@ -1,8 +1,8 @@
 """How many planted faults the listener catches, and how many good takes it rejects: `listener.py held_out FOLDER`.
 
-Piper's voices speak each line of a file in `listener_texts/`, once rightly and once with its fault. In a line,
-`{right|wrong}` is the fault, and `<written|spoken>` is how Piper has to read a number. A faulty take also counts
-as a good take of the words that it really says. The rules were tuned on `tuning.txt` alone.
+Piper's voices speak each line of a file in `listener_texts/` with its fault. In a line, `{right|wrong}` is the fault,
+and `<written|spoken>` is how Piper has to read a number. Each take is judged twice: as a faulty take of the right
+text, and as a good take of the wrong one. Tune the rules on `tuning.txt` alone.
 FOLDER keeps the voices and the transcripts, so a second run only judges. It needs `piper-tts`.
 """
 
@@ -37,6 +37,7 @@ class Case(NamedTuple):
     written: str
     spoken: str
     voice: str
+    said: str  # the text that the take is a good take of
 
 
 def cases(name: str) -> Iterator[Case]:
@@ -44,11 +45,11 @@ def cases(name: str) -> Iterator[Case]:
     for index, line in enumerate(lines):
         kind, text = line.split(": ", 1)
         voice = VOICES[index % len(VOICES)]
-        spoken = FAULT.sub(r"\2", text)
-        # Only the faulty wording is spoken. It is also a good take of a text that has that wording.
-        yield Case("good", READING.sub(r"\1", spoken), READING.sub(r"\2", spoken), voice)
+        right, wrong = FAULT.sub(r"\1", text), FAULT.sub(r"\2", text)
+        said, spoken = READING.sub(r"\1", wrong), READING.sub(r"\2", wrong)
+        yield Case("good", said, spoken, voice, said)
         if kind != "good":
-            yield Case(kind, READING.sub(r"\1", FAULT.sub(r"\1", text)), READING.sub(r"\2", spoken), voice)
+            yield Case(kind, READING.sub(r"\1", right), spoken, voice, said)
 
 
 @functools.cache
@@ -85,17 +86,23 @@ def transcribed(name: str, folder: Path) -> Iterator[tuple[Case, str]]:
         yield case, transcripts[key]
 
 
+def mistakes(text: str, heard: str) -> set[str]:
+    return set(map(str, compare(text, heard, "en").mistakes))
+
+
 def main(name: str, folder: Path) -> None:
     folder.mkdir(exist_ok=True)
     takes: Counter[str] = Counter()
     rejected: Counter[str] = Counter()
     for case, heard in transcribed(name, folder):
-        is_rejected = bool(compare(case.written, heard, "en").mistakes)
+        # A fault is not caught by a false alarm elsewhere in its take.
+        false_alarms = set() if case.kind == "good" else mistakes(case.said, heard)
+        is_rejected = bool(mistakes(case.written, heard) - false_alarms)
         for group in [case.kind] if case.kind == "good" else [case.kind, "all faults"]:
             takes[group] += 1
             rejected[group] += is_rejected
         if is_rejected == (case.kind == "good"):
-            print(f"Misjudged ({case.kind}): {case.spoken}\n    Heard: {heard}", file=sys.stderr)
+            print(f"Misjudged ({case.kind}): {case.written}\n    Heard: {heard}", file=sys.stderr)
     print("| Takes | Count | Rejected |\n|---|---|---|")
     for group, count in takes.items():
         print(f"| {group} | {count} | {rejected[group]} ({rejected[group] / count:.1%}) |")

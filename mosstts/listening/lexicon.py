@@ -25,6 +25,7 @@ NEGATIONS = {
     "pl": _words("nie nigdy nic nikt bez"),
     "ru": _words("не нет никогда ничего никто без"),
 }
+NEGATING_PREFIXES = {"en": ("un", "im", "ir", "il", "dis", "non"), "de": ("un",)}
 LIGHT_WORDS = {
     "en": _words("""
         a an the and or but nor of to in on at by for from with into onto as than that this it its is am are was were be
@@ -35,7 +36,8 @@ LIGHT_WORDS = {
     """),  # the last line has the words that Whisper writes as signs
     "zh": frozenset("的地得了着著啊呀吗嗎呢吧儿兒嗯哦点點分之元块塊"),
 }
-FILLERS = _words("oh o ah aha eh er erm uh um hm hmm mm mmm ha huh ugh")  # Whisper leaves these out on purpose
+# Whisper leaves these out on purpose.
+FILLERS = _words("oh o ooh ah aha eh er erm uh um hm hmm mm mmm ha huh ugh sh shh psst tsk ahem")
 # Both texts are brought into one of the forms that mean the same.
 SPOKEN_FORMS: dict[str, Rules] = {
     "en": (
@@ -43,7 +45,11 @@ SPOKEN_FORMS: dict[str, Rules] = {
         (r"(?i)\bwon't\b", "will not"),
         (r"(?i)\bshan't\b", "shall not"),
         (r"(?i)n't\b", " not"),
-        (r"(?i)\bno[ -]one\b", "nobody"),
+        (r"(?i)\b([a-z])(?:-\1)+(?=[a-z])", r"\1"),  # a stammer
+        (r"\b[Nn]ought\b|\boh(?=[ -](?:oh|one|two|three|four|five|six|seven|eight|nine)\b)", "zero"),
+        (r"(?i)\band a half\b", "point five"),
+        (r"\be\.g\.", "for example"),
+        (r"\bi\.e\.", "that is"),
         (r"(?i)\bgonna\b", "going to"),
         (r"(?i)\bwanna\b", "want to"),
         (r"(?i)\bok\b", "okay"),
@@ -73,7 +79,7 @@ ENGLISH_RESPELLINGS = {
 DOUBLED_LETTERS: Rules = ((r"(\D)\1+", r"\1"),)
 # Sounds that speakers and Whisper often confuse become one.
 SOUND_RULES: dict[str, Rules] = {
-    "en": (("[AEIOU]", "A"), *DOUBLED_LETTERS),
+    "en": (("[AEIOU]", "A"), ("B", "P"), *DOUBLED_LETTERS),
     "zh": (("([zcs])h", r"\1"), ("ng", "n")),
 }
 NUMBERS_WITH_NAMES = (*range(101), 1000, 10**4, 10**6, 10**8, 10**9)

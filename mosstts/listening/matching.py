@@ -11,19 +11,22 @@ from itertools import product
 from typing import NamedTuple
 
 from ..core.errors import require_package
+from ..text.numbers.speller import SPELLERS
 from ..text.split import UNSPACED
+from .lexicon import NEGATING_PREFIXES
 from .readings import readings
 from .words import Role, Word, read_words, sound
 
 # A distance is the share of sounds that have to change, so 0 is the same sound and 1 has nothing in common.
 MAX_NUMBER_DISTANCE = 0.34  # between a number and a word that is none
-MAX_WORD_DISTANCE = 0.6
+MAX_WORD_DISTANCE = 0.7
 MAX_SLURRED_DISTANCE = {"en": 0.5}
 MAX_NAME_DISTANCE = 0.75  # Whisper cannot know how a name is spelled
 MAX_TAKE_DISTANCE = 0.25  # of all the slips together
 MIN_TAKE_SOUNDS = 16  # a shorter take may have as many slips as one of this length
 MIN_WRONG_SOUNDS = {"en": 3}  # in a wrong word. English sounds are consonants alone
 MIN_WRONG_LETTERS = 8  # the same for the other languages, which Whisper knows less well
+MIN_STEM_LETTERS = 4  # after a negating prefix
 LETTERS_PER_PHONETIC_CHARACTER = 2
 BETWEEN_UNSPACED = re.compile(f"(?<=[{UNSPACED}]) (?=[{UNSPACED}])")
 
@@ -48,6 +51,15 @@ class Comparison(NamedTuple):
 
 def compare(meant: str, heard: str, language: str) -> Comparison:
     """`language` is a code such as `en`."""
+    as_written = _compare(meant, heard, language)
+    spell = SPELLERS.get(language)
+    if not as_written.mistakes or spell is None:
+        return as_written
+    # A date, a price or a fraction is not read numeral by numeral.
+    return min(as_written, _compare(spell(meant), spell(heard), language), key=lambda each: len(each.mistakes))
+
+
+def _compare(meant: str, heard: str, language: str) -> Comparison:
     meant_words = read_words(meant, language)
     differences = list(_differences(meant_words, read_words(heard, language), language))
     mistakes = [difference for difference in differences if _matters(difference, language)]
@@ -61,11 +73,8 @@ def compare(meant: str, heard: str, language: str) -> Comparison:
 
 def _differences(meant: list[Word], heard: list[Word], language: str) -> Iterator[Difference]:
     """Each stretch that is spelled differently, with its numerals in the reading that fits best."""
-    matcher = SequenceMatcher(None, _letters(meant), _letters(heard), autojunk=False)
-    for kind, meant_start, meant_end, heard_start, heard_end in matcher.get_opcodes():
-        if kind == "equal":
-            continue
-        sides = (meant[meant_start:meant_end], heard[heard_start:heard_end])
+    for meant_span, heard_span in _unequal_spans(meant, heard):
+        sides = (meant[meant_span], heard[heard_span])
         if not all(sides):
             yield Difference(*sides)
             continue
@@ -75,11 +84,27 @@ def _differences(meant: list[Word], heard: list[Word], language: str) -> Iterato
         )
 
 
+def _unequal_spans(meant: list[Word], heard: list[Word]) -> list[tuple[slice, slice]]:
+    """Where the words differ. One light word between two replacements may match by chance, so it joins them."""
+    spans: list[tuple[slice, slice]] = []
+    last_kind = None
+    matcher = SequenceMatcher(None, _letters(meant), _letters(heard), autojunk=False)
+    for kind, meant_start, meant_end, heard_start, heard_end in matcher.get_opcodes():
+        if kind == "equal":
+            continue
+        between = meant[spans[-1][0].stop : meant_start] if kind == last_kind == "replace" else []
+        if [word.role for word in between] == [Role.LIGHT]:
+            meant_start, heard_start = (span.start for span in spans.pop())
+        spans.append((slice(meant_start, meant_end), slice(heard_start, heard_end)))
+        last_kind = kind
+    return spans
+
+
 def _matters(difference: Difference, language: str) -> bool:
     meant, heard = difference
     if _with_role(meant, Role.PHONETIC):
         return not heard or _edits(difference, language) > 0
-    if _drops_or_adds_sentence(difference, language):
+    if _drops_or_adds_sentence(difference, language) or _changes_prefix(difference, language):
         return True
     if _is_slurred(difference, language):
         return False
@@ -95,6 +120,16 @@ def _changes_negation(difference: Difference, language: str) -> bool:
     """One that only sounds the same, as "know" does, is no change."""
     meant, heard = (len(_with_role(words, Role.NEGATION)) for words in difference)
     return meant != heard and _edits(difference, language) > 0
+
+
+def _changes_prefix(difference: Difference, language: str) -> bool:
+    """Whether a word became its opposite, as "unsafe" does when it is heard as "safe"."""
+    if any(len(words) != 1 for words in difference):
+        return False
+    stem, word = sorted((words[0].letters for words in difference), key=len)
+    return len(stem) >= MIN_STEM_LETTERS and any(
+        word == prefix + stem for prefix in NEGATING_PREFIXES.get(language, ())
+    )
 
 
 def _changes_number(difference: Difference, language: str) -> bool:
@@ -116,9 +151,12 @@ def _numbers_differ(difference: Difference) -> bool:
 def _drops_or_adds_sentence(difference: Difference, language: str) -> bool:
     """Whether one side holds a whole sentence, however short, and the other has too little sound for it."""
     shorter, longer = sorted(difference, key=lambda words: (len(sound(words, language)), len(words)))
+    if not shorter:
+        # Of "I do. I really do.", the words that are found missing may be "do. I".
+        return any(word.opens_sentence for word in longer) and any(word.closes_sentence for word in longer)
     sentence = _first_whole_sentence(longer)
-    if not sentence or not shorter:
-        return bool(sentence)
+    if not sentence:
+        return False
     lost_sounds = len(sound(longer, language)) - len(sound(shorter, language))
     has_lost_most = lost_sounds > len(sound(sentence, language)) / 2
     return has_lost_most and _weighty_edits(difference, language) > 1
@@ -196,4 +234,4 @@ def _letters(words: list[Word]) -> list[str]:
 
 
 def _joined(words: list[Word]) -> str:
-    return BETWEEN_UNSPACED.sub("", " ".join(word.text for word in words))
+    return BETWEEN_UNSPACED.sub("", " ".join(word.text for word in words if word.text))
