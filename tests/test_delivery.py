@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 from pathlib import Path
 
 import av
@@ -13,17 +14,18 @@ from support.books import picture, write_novel
 from support.buzzer import Buzzer, buzzing_voice
 from support.cases import demo_voice
 from support.disk import disk_with_room_for
-from support.paths import DEMO
+from support.paths import DEMO, ROOT
 from support.speech import listen
 
 import mosstts
 from mosstts import Audio, InputError, Request, read_audio
 from mosstts.audio.delivery import FILE_FORMATS, Delivery
-from mosstts.audio.saving import Saver
+from mosstts.audio.saving import Saved, Saver
 from mosstts.audio.signal import conform, pad
 from mosstts.cli import main
 from mosstts.documents.subtitles import read_subtitles
 from mosstts.engine import catalog
+from mosstts.rendering.receipts import Receipt
 
 MALE, FEMALE = (str(DEMO / "voices" / f"{name}.wav") for name in ("male", "female"))
 ON_DEMO = ["--model", "demo", "--device", "cpu"]
@@ -48,7 +50,7 @@ def hard_recording(kind):
     speech = demo_voice("male").audio
     samples = speech.samples.clone()
     if kind == "faint, with long ends":
-        return pad(Audio(samples / 100, speech.rate), 4, 9)
+        return pad(Audio(samples / 100, speech.rate), 2, 6)
     if kind == "clicks and hiss":
         samples = samples / 8 + 0.0005 * torch.randn(samples.shape, generator=torch.Generator().manual_seed(0))
         samples[:, speech.rate :: speech.rate // 2] = 1
@@ -179,3 +181,30 @@ def test_a_full_disk_keeps_the_finished_chapters_and_every_take(preset):
     stored = len(list(Path("takes").glob("*.segment")))
     write_book("book.md", "out", second, preset=preset, resume="takes")
     assert stored > 2 and len(second.requests) == 23 - stored and Path("out/002 Two.mp3").exists()
+
+
+def test_only_the_chapters_that_would_change_are_encoded_again():
+    Path("book.md").write_text("# One\n\nYes.\n\n# Two\n\nNo.")
+    lengths = {}  # each new seed gets another length
+    engine = Buzzer(catalog.TTS, seconds=lambda request: lengths.setdefault(request.seed, 0.5 + len(lengths) / 12.5))
+
+    def encoded(**options):
+        reports = []
+        result = write_book("book.md", "out", engine, resume="takes", on_progress=reports.append, **options)
+        return sorted({each.subject[:3] for each in reports if each.stage == "saving"}), result
+
+    _, first = encoded(preset="audiobook")
+    names, again = encoded(preset="audiobook")
+    assert (names, again.takes) == ([], first.takes)
+    choice = {first.segments[3].id: 2}
+    assert encoded(preset="audiobook", retakes=choice)[0] == ["002"]
+    assert encoded(retakes=choice)[0] == encoded(retakes=choice, author="Anonymous")[0] == ["001", "002"]
+    Path("out/001 One.mp3").write_bytes(b"damaged")
+    assert encoded(retakes=choice, author="Anonymous")[0] == ["001"]
+
+
+def test_a_receipt_of_format_1_opens():
+    Path("chapter.mp3").write_bytes(b"audio")
+    receipt = Receipt(Path(), Path("chapter.mp3"))
+    shutil.copyfile(ROOT / "tests/data/formats/chapter-v1.receipt", receipt.path)
+    assert receipt.find("0" * 64) == Saved(8.5, 0.75, "RMS -20.0 dB, peak -4.0 dB") and receipt.find("1" * 64) is None

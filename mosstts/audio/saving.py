@@ -15,7 +15,7 @@ from ..core.types import Audio, OnProgress, Progress, ignore_progress
 from .delivery import CD_RATE, Delivery, Preset, Tags
 from .files import AudioWriter, Encoder, check_destination
 from .mastering import Master
-from .metering import Levels, decoded_pieces, measure
+from .metering import PIECE_SECONDS, Levels, decoded_pieces, measure
 from .spool import Spool
 
 # Gives the file of a track, from its number and its character's name.
@@ -72,6 +72,17 @@ class Saver:
             self._tracks[name] = self._track_path(len(self._tracks) + 1, name)
             check_destination(self._tracks[name])
         self._write(self._tracks[name], self._track_tags(name), audio)
+
+    def save_spooled(self, source: Spool) -> Saved:
+        """Saves audio that is already whole. It takes the place of the block and of `write`."""
+        if self._delivery.mastering:
+            return self._master(source, self._delivery.mastering)
+        step = PIECE_SECONDS * source.rate
+        with self:
+            for start in range(0, source.length, step):
+                self._on_progress(Progress("saving", start, source.length, self._path.name))
+                self.write(Audio(source.read(start, min(start + step, source.length)), source.rate))
+        return self.saved
 
     def __exit__(self, kind: type[BaseException] | None, failure: BaseException | None, trace: Any) -> None:
         if failure is not None:

@@ -4,24 +4,20 @@ from __future__ import annotations
 
 import io
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..audio.chapters import require_chapter_support
 from ..audio.covers import decode_cover, read_cover
-from ..audio.delivery import CD_RATE, FILE_FORMATS, NO_PRESET, Delivery, Tags, require_among
-from ..audio.files import FORMATS, AudioWriter, check_destination
-from ..audio.mastering import Master
-from ..audio.metering import measure
-from ..audio.saving import Saved, Saver, outcome
-from ..audio.spool import Spool
-from ..core.cues import Cue, clock, delayed, to_srt
+from ..audio.delivery import FILE_FORMATS, NO_PRESET, Delivery, Tags, require_among
+from ..audio.files import FORMATS, check_destination
+from ..core.cues import clock
 from ..core.errors import InputError, WriteError
 from ..core.filenames import numbered_file
 from ..core.messages import Message
-from ..core.storage import make_folder, replacing, require_unprotected, write_text, writing
+from ..core.storage import make_folder, require_unprotected
 from ..core.types import Audio, OnProgress, Progress, Request, ignore_progress
 from ..documents.blocks import list_left_out
 from ..documents.chapter import Chapter
@@ -29,10 +25,10 @@ from ..documents.document import Document
 from ..documents.files import read_document
 from ..engine.base import Engine
 from .book import Results, render_book, whole_plan
+from .book_writers import ChapterFolder, OneFile, subtitles_path
 from .report import Rendering
 
 ONE_FILE_SUFFIX = ".m4b"
-COVER_NAME = "cover.jpg"
 GENRE = "Audiobook"
 
 # Called with each chapter's result once it is saved. Its summary is one line.
@@ -90,7 +86,7 @@ class BookFiles:
     def paths(self) -> list[Path]:
         """The audio files, and then their subtitles."""
         audio = [self.target] if self._is_one_file else list(map(self._chapter_path, self._document.chapters))
-        return [*audio, *map(_subtitles_path, audio)]
+        return [*audio, *map(subtitles_path, audio)]
 
     def write(self, engine: Engine, request: Request, on_chapter: OnChapter | None = None, **options: Any) -> Rendering:
         """Reads the book into its files, or with `plan_only` gives the plan. The result lists every segment."""
@@ -103,17 +99,17 @@ class BookFiles:
 
         chapters = self._document.chapters
         results = []
-        with _reassuring(), self._shelf(on_progress) as shelf:
+        with _reassuring(), self._writer(on_progress, options.get("resume")) as writer:
 
             def write(index: int, audio: Audio) -> None:
-                shelf.write(chapters[index], audio)
+                writer.write(chapters[index], audio)
 
             with closing(self._render(engine, request, write, options)) as rendered:
                 for index, last in rendered:
-                    results.append(shelf.finish(chapters[index], last))
+                    results.append(writer.finish(chapters[index], last))
                     if on_chapter is not None:
                         on_chapter(results[-1])
-        return self._whole(results, last, shelf.seconds).with_warnings(warnings)
+        return self._whole(results, last, writer.seconds).with_warnings(warnings)
 
     def _render(
         self, engine: Engine, request: Request, write: Callable[[int, Audio], None], options: dict[str, Any]
@@ -157,126 +153,11 @@ class BookFiles:
     def _chapter_path(self, chapter: Chapter) -> Path:
         return numbered_file(self.target, chapter.number, chapter.title, self._suffix)
 
-    def _shelf(self, on_progress: OnProgress) -> _Folder | _OneFile:
+    def _writer(self, on_progress: OnProgress, resume: Path | None) -> ChapterFolder | OneFile:
         tags = Tags(self._title, self._author, self._title, genre=GENRE, cover=self._cover)
         if self._is_one_file:
-            return _OneFile(self.target, self._delivery, tags, on_progress)
-        return _Folder(self._chapter_path, self._delivery, tags, on_progress)
-
-
-class _Folder(ExitStack):
-    """A file for each chapter. Each is completed at once, so that it survives a later failure."""
-
-    def __init__(
-        self, path_of: Callable[[Chapter], Path], delivery: Delivery, tags: Tags, on_progress: OnProgress
-    ) -> None:
-        super().__init__()
-        self.seconds = 0.0
-        self._path_of = path_of
-        self._delivery = delivery
-        self._tags = tags
-        self._on_progress = on_progress
-        self._saver: Saver | None = None
-
-    def write(self, chapter: Chapter, audio: Audio) -> None:
-        if self._saver is None:
-            tags = replace(self._tags, title=chapter.title, track=str(chapter.number))
-            self._saver = self.enter_context(Saver(self._path_of(chapter), self._delivery, tags, self._on_progress))
-        self._saver.write(audio)
-
-    def finish(self, chapter: Chapter, result: Rendering) -> Rendering:
-        assert self._saver is not None
-        self.close()
-        saved, self._saver = self._saver.saved, None
-        path = self._path_of(chapter)
-        write_text(_subtitles_path(path), result.delayed(saved.delay).subtitles)
-        if not self.seconds:
-            self._write_cover(path.with_name(COVER_NAME))
-        self.seconds += saved.seconds
-        return _chapter_result(result, saved, path.name)
-
-    def _write_cover(self, path: Path) -> None:
-        """Shops take the cover as a file of its own. One that is there may be the user's original, and stays."""
-        if self._tags.cover is not None and not path.exists():
-            with writing(path), replacing(path) as file:
-                file.write(self._tags.cover)
-
-
-class _OneFile(ExitStack):
-    """An M4B. A preset's levels are measured before the encoder, since a chapter cannot be encoded again."""
-
-    def __init__(self, path: Path, delivery: Delivery, tags: Tags, on_progress: OnProgress) -> None:
-        super().__init__()
-        self._delivery = delivery
-        self._on_progress = on_progress
-        self._marks: list[Cue] = []
-        self._cues: list[Cue] = []
-        self._spool: Spool | None = None
-        self.push(self._write_subtitles)  # last of all, so that they never stand beside an earlier book
-        self._writer = self.enter_context(AudioWriter(path, delivery.encoding(path.suffix), tags))
-        self.push(self._mark_chapters)
-        self.callback(self._close_spool)
-
-    @property
-    def seconds(self) -> float:
-        return self._writer.seconds
-
-    def write(self, chapter: Chapter, audio: Audio) -> None:
-        if self._delivery.mastering is None:
-            self._writer.write(audio)
-            return
-        with writing(self._writer.path):
-            self._spool = self._spool or Spool(self._writer.path.parent)
-            self._spool.write(audio)
-
-    def finish(self, chapter: Chapter, result: Rendering) -> Rendering:
-        start = self._marks[-1].end if self._marks else 0.0
-        name = f"{chapter.number}. {chapter.title}"
-        saved = self._master(name)
-        self._marks.append(Cue(start, self.seconds, chapter.title))
-        self._cues += delayed(result.cues, start + saved.delay)
-        return _chapter_result(result, replace(saved, seconds=self.seconds - start), name)
-
-    def _master(self, name: str) -> Saved:
-        preset = self._delivery.mastering
-        if preset is None or self._spool is None:
-            return Saved()
-        with writing(self._writer.path):
-            master = Master(self._spool, preset, self._delivery.sample_rate or CD_RATE, name, self._on_progress)
-            levels = master.settle(measure)
-            for piece in master.pieces():
-                self._writer.write(piece)
-        self._close_spool()
-        return outcome(master, preset, levels, name)
-
-    def _close_spool(self) -> None:
-        if self._spool is not None:
-            self._spool.close()
-            self._spool = None
-
-    def _mark_chapters(self, kind: type[BaseException] | None, *_: object) -> None:
-        if kind is None:
-            self._writer.set_chapters(self._marks)
-
-    def _write_subtitles(self, kind: type[BaseException] | None, *_: object) -> None:
-        if kind is None:
-            write_text(_subtitles_path(self._writer.path), to_srt(self._cues))
-
-
-def _chapter_result(result: Rendering, saved: Saved, name: str) -> Rendering:
-    """A chapter's result once it is saved. A doubt gives a time within the chapter, so it gets the chapter's name."""
-    doubts = {segment.doubt for segment in result.segments if segment.doubt}
-
-    def named(warning: str) -> str:
-        is_doubt = any(doubt in warning for doubt in doubts)
-        return Message("{name}: {warning}", name=name, warning=warning) if is_doubt else warning
-
-    return replace(
-        result.delayed(saved.delay),
-        cues=(),
-        summary=", ".join(filter(None, [f"{name}: {clock(saved.seconds)}", saved.levels])),
-        warnings=(*map(named, result.warnings), *saved.warnings),
-    )
+            return OneFile(self.target, self._delivery, tags, on_progress)
+        return ChapterFolder(self._chapter_path, self._delivery, tags, on_progress, resume)
 
 
 @contextmanager
@@ -287,10 +168,6 @@ def _reassuring() -> Iterator[None]:
     except WriteError as error:
         template = "{error} Finished chapters and stored takes are kept: make room, and run it again to go on."
         raise WriteError(Message(template, error=error.message)) from None
-
-
-def _subtitles_path(audio: Path) -> Path:
-    return audio.with_suffix(".srt")
 
 
 def _discard(*_: object) -> None:

@@ -262,7 +262,7 @@ def _doubt(segment: Segment, kept: KeptTake, start_seconds: float) -> Message:
     if len(words) > MAX_QUOTED_CHARS:
         words = f"{words[: MAX_QUOTED_CHARS - 3]}..."
     attempts = f"in the best of {take.attempts} takes" if take.attempts > 1 else "in its only take"
-    remedy: str = "Reword it, or try another seed."
+    remedy = f"Reword it, or retake it: its id is {kept.id}."
     if Message.of(take.fault).field == "max_new_tokens":
         remedy = Message("Raise {max_new_tokens}.")
     template = "At {time}, “{words}” {fault}, {attempts}. {remedy}"
