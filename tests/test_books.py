@@ -285,6 +285,10 @@ def test_a_manuscript_without_styles_is_cut_at_its_typed_headings(read):
     assert titles(document) == ["Chapter One", "Chapter Two"] and "* * *" in document.text
 
 
+def test_prose_in_the_style_of_a_table_of_contents_is_read(read):
+    assert read("a.docx", word_files(paragraph("Fog 1", "Toc") + paragraph("We left.", "Toc"))).text == "We left."
+
+
 def test_a_heading_gets_its_number_and_its_level_from_inherited_styles(read):
     style = '<w:style w:styleId="Mine"><w:basedOn w:val="H1"/><w:pPr><w:numPr><w:numId w:val="1"/></w:numPr>'
     style += "</w:pPr></w:style>"

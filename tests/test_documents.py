@@ -116,6 +116,10 @@ def test_an_old_chardet_is_named(monkeypatch):
         decode(b"Hi", "a.txt")
 
 
+def test_a_terminals_colours_are_no_part_of_a_file():
+    assert decode(b"\x1b[1;31mquay\x1b[0m = key", "a.txt", "utf-8") == "quay = key"
+
+
 def test_every_kind_of_line_end_is_one_line_feed():
     assert decode(b"a\r\nb\r\r\nc\r\rd\ne\x1a", "a.txt", "utf-8") == "a\nb\nc\n\nd\ne"
 

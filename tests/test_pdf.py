@@ -5,8 +5,10 @@ from support.pdfs import LEFT, PICTURE, TOP, Text, column, indented, pdf_bytes
 from support.prose import prose
 
 from mosstts import InputError
-from mosstts.documents import pdf_file
+from mosstts.documents import pdf, pdf_file
+from mosstts.documents.blocks import Block, Kind
 from mosstts.documents.files import read_document
+from mosstts.documents.pdf_file import Bookmark
 
 PARAGRAPHS = prose(30)
 LOCK = f"/ID [<00> <00>] /Encrypt << /Filter /Standard /V 1 /R 2 /P -4 /O <{'0' * 64}> /U <{'0' * 64}> >>"
@@ -125,6 +127,19 @@ def test_chapters_follow_the_bookmarks_and_else_the_large_type(read):
 def test_a_word_in_arabic_comes_in_reading_order(read, text_goes_right):
     letters = [Text(letter, LEFT + 12 - 6 * index) for index, letter in enumerate("abc")]
     assert read([letters[::-1] if text_goes_right else letters], letters="بحر").text.replace(" ", "") == "بحر"
+
+
+def test_gutenbergs_licence_is_left_out(read):
+    mark = "*** {} OF THIS PROJECT GUTENBERG EBOOK FOG ***"
+    lines = ["Author: Ann", mark.format("START"), "The ferry left.", mark.format("END"), "You may copy it."]
+    document = read([[Text(line, y=TOP - 50 * row) for row, line in enumerate(lines)]])
+    assert (document.text, document.author) == ("The ferry left.", "Ann")
+
+
+def test_a_bookmark_that_is_too_long_for_a_chapter_is_cut_at_those_under_it():
+    blocks = [Block(Kind.PARAGRAPH, "Fog. " * 20_000)] * 3
+    bookmarks = [Bookmark(0, "Out", 0), Bookmark(1, "Fog", 0), Bookmark(1, "Rain", 1), Bookmark(0, "Home", 2)]
+    assert [section.title for section in pdf._at_bookmarks(blocks, [0, 1, 2, 3], bookmarks)] == ["Fog", "Rain", "Home"]
 
 
 def test_a_page_that_is_a_picture_is_named(read):

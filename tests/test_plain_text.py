@@ -127,6 +127,24 @@ def test_each_heading_opens_a_chapter(read, headings):
     assert titles(read("".join(f"{heading}\n\nThe ferry left.\n\n" for heading in headings))) == headings
 
 
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "1. Check the ropes at dawn.\n\n2. Count all who board.",
+        "11 Harbour Code, Fares\n\n28 Harbour Code, Cargo",
+        "1. Tea\n\n2. Bread",
+    ],
+)
+def test_a_list_that_comes_again_is_no_table_of_contents(read, lines):
+    text = f"{lines}\n\n{PARAGRAPHS[0]}\n\n{lines}\n\n{PARAGRAPHS[1]}"
+    assert read(text).text == text
+
+
+def test_a_series_of_its_own_may_open_a_book(read):
+    headings = ["Letter 1", "Letter 2", "Chapter 1", "Chapter 2"]
+    assert titles(read("".join(f"{line}\n\n{' '.join(PARAGRAPHS[:5])}\n\n" for line in headings))) == headings
+
+
 def test_a_chapter_is_known_in_each_of_the_models_languages():
     headings = (
         "第三章|第三回|Chapter 3|الفصل الثالث|Kapitola 3|Kapitel 3|Hoofdstuk 3|Luku 3|Chapitre trois|3. Kapitel|"

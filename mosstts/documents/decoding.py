@@ -36,6 +36,7 @@ CANDIDATES = (*ENCODINGS.values(), "ascii", "utf-8-sig", "utf-16-le", "utf-32")
 MIN_CONFIDENCE = 0.01
 PADDING = "\0\x1a"  # zeros, and the mark with which DOS ended a file
 WIDEST_CHARACTER = 4  # bytes
+NOT_TEXT = re.compile(r"\ufeff|\x1b\[[0-9;]{0,30}m")  # byte order marks, and the colours of text from a terminal
 
 
 def decode(data: bytes, name: str, encoding: str = "auto") -> str:
@@ -53,7 +54,7 @@ def decode(data: bytes, name: str, encoding: str = "auto") -> str:
                 line=text.count("\n", 0, text.index("\0")) + 1,
             )
         )
-    text = text.replace("\ufeff", "")
+    text = NOT_TEXT.sub("", text)
     text = re.sub("\r+\n?", _as_line_feeds, text)
     return composed(text)
 

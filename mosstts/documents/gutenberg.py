@@ -1,7 +1,7 @@
 """The conventions of Project Gutenberg's plain texts: the licence around the book, and the marks inside it."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..text.marks import DOUBLE_HYPHENS
@@ -59,6 +59,13 @@ def take_apart(text: str) -> Book:
     header = text[:start]
     licence = [Block(Kind.LICENCE, part.strip()) for part in (header, text[end:]) if part]
     return Book(text[start:end], licence, _field(TITLE, header), _field(AUTHOR, header))
+
+
+def book_span(paragraphs: Sequence[str]) -> tuple[int, int]:
+    """The indices between which the book lies, in a document that is cut into paragraphs already."""
+    start = next((index + 1 for index, text in enumerate(paragraphs) if START.search(text)), 0)
+    ends = (index for index in range(start, len(paragraphs)) if END.search(paragraphs[index]))
+    return start, next(ends, len(paragraphs))
 
 
 def without_marks(blocks: list[Block]) -> list[Block]:

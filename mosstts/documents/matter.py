@@ -100,9 +100,8 @@ def _leave_out_linked_contents(paragraphs: Sequence[Paragraph], entries: Sequenc
 
 
 def _leave_out_licence(paragraphs: Sequence[Paragraph]) -> None:
-    start = next((index + 1 for index, each in enumerate(paragraphs) if gutenberg.START.search(each.text)), 0)
-    ends = (index for index in range(start, len(paragraphs)) if gutenberg.END.search(paragraphs[index].text))
-    leave_out(paragraphs[next(ends, len(paragraphs)) :], Kind.LICENCE)
+    start, end = gutenberg.book_span([paragraph.text for paragraph in paragraphs])
+    leave_out(paragraphs[end:], Kind.LICENCE)
     leave_out(paragraphs[:start], Kind.LICENCE)
     if start:
         opening = [paragraph for paragraph in paragraphs[start:] if paragraph.is_spoken][:MAX_CREDITS_SEARCH]

@@ -8,6 +8,7 @@ from pathlib import Path
 from ..core.errors import InputError
 from ..text.headings import MAX_HEADING_CHARACTERS, read_heading
 from ..text.spoken import has_words
+from . import gutenberg
 from .blocks import Block, Kind
 from .document import Document, Section
 from .outline import Entry, Outline
@@ -37,10 +38,21 @@ def read_pdf(path: Path) -> Document:
     warnings = [*_check_pictures(pdf, parts, path.name), *_check_letters(parts, path.name)]
     pages = [[line._replace(text=NO_LETTER.sub(_bullet, line.text).strip()) for line in part.lines] for part in parts]
     blocks, page_starts = _blocks(list(paragraphs(pages, body)), parts, body)
-    blocks = mark_contents(blocks)
+    blocks = mark_contents(_without_licence(blocks))
     sections = _at_bookmarks(blocks, page_starts, pdf.bookmarks) or find_sections(blocks, trust_levels=True)
     title = "" if NO_TITLE.search(pdf.title) else pdf.title
-    return Document.of(sections, title or path.stem, pdf.author, warnings=warnings)
+    licensed = gutenberg.take_apart("\n".join(block.text for block in blocks if block.kind is Kind.LICENCE))
+    return Document.of(sections, licensed.title or title or path.stem, licensed.author or pdf.author, warnings=warnings)
+
+
+def _without_licence(blocks: list[Block]) -> list[Block]:
+    start, end = gutenberg.book_span([block.text for block in blocks])
+    if 0 < start < end and gutenberg.CREDITS.match(blocks[start].text):
+        start += 1
+    return [
+        Block(Kind.LICENCE, block.text) if block.is_spoken and not start <= index < end else block
+        for index, block in enumerate(blocks)
+    ]
 
 
 def _bullet(unknown: re.Match[str]) -> str:

@@ -65,7 +65,7 @@ class _Outline:
     def _chapters(self, trust_levels: bool) -> list[int]:
         labelled = self._of_rank(Rank.CHAPTER)
         if len(labelled) > 1:
-            return labelled
+            return [*self._series_before(labelled[0]), *labelled]
         if trust_levels:
             return self._by_level(min_characters=0) or self._series() or labelled
         guessed = self._by_level(MIN_GUESSED_CHAPTER_CHARACTERS) if len(self._parts()) < 2 else []
@@ -102,6 +102,12 @@ class _Outline:
             if len(counted) >= max(2, MIN_SERIES_SHARE * len(places)) and self._follow_whole_sentences(counted):
                 return counted
         return []
+
+    def _series_before(self, first_chapter: int) -> list[int]:
+        """Sections with a word of their own that open a book, such as "Letter 1" and "Letter 2"."""
+        places = [place for place in self._series() if place < first_chapter and self._headings[place].label]
+        lengths = [self._offsets[end] - self._offsets[start] for start, end in pairwise([*places, first_chapter])]
+        return places if len(places) > 1 and min(lengths) >= MIN_GUESSED_CHAPTER_CHARACTERS else []
 
     def _could_open_chapter(self, place: int, is_arabic: bool) -> bool:
         """A list's items follow each other, or are sentences."""

@@ -56,8 +56,15 @@ class _Search:
             end -= 1
         entries = [line for lines in self._lines[start:end] for line in lines][is_named:]
         proven = sum(self._is_proven(entry, start, end, is_named) for entry in entries)
-        is_contents = proven >= max(2, MIN_PROVEN_SHARE * len(entries)) and (is_named or _count_upwards(entries))
-        return end, is_contents
+        if proven < max(2, MIN_PROVEN_SHARE * len(entries)):
+            return end, False
+        return end, is_named or (_count_upwards(entries) and self._come_again_apart(entries, end))
+
+    def _come_again_apart(self, entries: list[str], end: int) -> bool:
+        """Headings have text between them, unlike the items of a list that is only repeated."""
+        keys = [key for entry in entries for key in _keys(entry) if key in self._last]
+        places = {self._last[key] if self._last[key] >= end else self._first[key] for key in keys}
+        return max(places) - min(places) >= len(places)
 
     def _end_of_entries(self, start: int, is_named: bool) -> int:
         """The list ends where the book opens with one of its entries, or above the heading of some prose."""
@@ -97,11 +104,12 @@ def _is_entry(line: str, is_named: bool) -> bool:
 
 
 def _announces_chapter(line: str) -> bool:
-    """Unlike "Figure 3" or a row of numbers."""
+    """Unlike "Figure 3", a row of numbers or a numbered sentence."""
     heading = read_heading(line)
     if heading is None or heading.rank is not Rank.NUMBERED:
         return heading is not None
-    return bool(WORD.search(heading.title)) and (not heading.label or line.isupper())
+    is_sentence = ends_sentence(line) and not is_title_case(heading.title)
+    return bool(WORD.search(heading.title)) and (not heading.label or line.isupper()) and not is_sentence
 
 
 def _has_page_number(line: str) -> bool:
@@ -110,9 +118,15 @@ def _has_page_number(line: str) -> bool:
 
 
 def _count_upwards(entries: list[str]) -> bool:
-    """Whether two of the entries are of one sort, unlike the headings of a part and of its first chapter."""
-    headings = [heading for heading in map(read_heading, entries) if heading]
-    return len({(heading.rank, heading.label) for heading in headings}) < len(headings)
+    """Whether entries of one sort count on, unlike citations, or the headings of a part and of its first chapter."""
+    last: dict[tuple[Rank, str], int | None] = {}
+    steps = []
+    for heading in filter(None, map(read_heading, entries)):
+        sort = heading.rank, heading.label
+        if sort in last:
+            steps.append(heading.number is None or last[sort] in (None, heading.number - 1))
+        last[sort] = heading.number
+    return sum(steps) > len(steps) / 2
 
 
 def _key(text: str) -> str:

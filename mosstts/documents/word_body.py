@@ -25,10 +25,12 @@ HTML_TAGS = {
     **{f"{M}{name}": "mrow" for name in ("num", "den", "e", "sup")},
 }
 LEFT_OUT_STYLES = {
-    Kind.CONTENTS: re.compile(r"toc \d|toc heading|contents (?:\d|heading)|table of figures"),
+    Kind.CONTENTS: re.compile(r"(?:toc|contents) heading|table of figures"),
     Kind.BACK_MATTER: re.compile(r"index \d|index heading|bibliography"),
     Kind.CODE: re.compile(r"source code|code"),
 }
+ENTRY_STYLE = re.compile(r"(?:toc|contents) \d")
+PAGE_AT_END = re.compile(r"(?:\d|\b[ivxl]{1,6})$")
 HEADING_STYLE = re.compile(r"heading ([1-9])")
 OFF = ("0", "false", "off")
 BODY_TEXT_LEVEL = 9  # the outline level of a paragraph that is no heading
@@ -102,7 +104,7 @@ class BodyReader:
         element = Element(f"h{level}" if level else "p" if label is None else "li", content)
         if label and (level or element.text()):
             content.insert(0, f"{label} ")
-        element.left_out_as = _left_out_kind(style_names, properties)
+        element.left_out_as = _left_out_kind(paragraph, style_names, properties)
         if style_names[:1] == ["title"] and not self.title:
             self.title = one_line(plain_text(paragraph))
         boxes, self._boxes = self._boxes, []
@@ -130,8 +132,11 @@ def _heading_level(style_names: list[str], properties: dict[str, str]) -> int:
     return DEEPEST_HEADING if style_names[:1] in (["title"], ["subtitle"]) else 0
 
 
-def _left_out_kind(style_names: list[str], properties: dict[str, str]) -> Kind | None:
+def _left_out_kind(paragraph: Any, style_names: list[str], properties: dict[str, str]) -> Kind | None:
     if properties.get("vanish", "off") not in OFF:
         return Kind.HIDDEN
     own_name = "".join(style_names[:1])
+    if ENTRY_STYLE.fullmatch(own_name):  # people also use it for its indent
+        is_linked = any(link.get(f"{W}anchor") for link in paragraph.iter(f"{W}hyperlink"))
+        return Kind.CONTENTS if is_linked or PAGE_AT_END.search(plain_text(paragraph)) else None
     return next((kind for kind, pattern in LEFT_OUT_STYLES.items() if pattern.fullmatch(own_name)), None)
