@@ -93,7 +93,9 @@ def long_form() -> Inputs:
     """The inputs that only speech in `auto` mode uses."""
     settings = {
         "loudness": loudness(),
-        "pronunciations": text("A line for each word that the model gets wrong.", "word = how to say it"),
+        "pronunciations": text(
+            "A line for each word that the model gets wrong. With == the case must match.", "word = how to say it"
+        ),
     }
     return {"listener": listener("Hears each take, so that one with wrong words is made again."), **advanced(settings)}
 
