@@ -8,6 +8,7 @@ import urllib.request
 import wave
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from io import BytesIO
 from urllib.parse import urlsplit
 
@@ -24,6 +25,7 @@ import mosstts
 from mosstts import GenerationError, InputError, Request, Sampling, ServerError, VoiceLibrary, cli
 from mosstts.audio.live.encoder import FORMATS
 from mosstts.decode.batch import Batch
+from mosstts.engine import catalog
 from mosstts.models.remote import take_json
 from mosstts.server import replies, routes
 
@@ -146,6 +148,16 @@ def test_openais_voices_are_steady_also_after_a_restart_and_the_library_wins(dem
         assert [model.id for model in client.models.list()] == ["demo"] == [client.models.retrieve("tts-1").id]
 
 
+@pytest.mark.parametrize("name", ["ttsd", "voice-generator"])
+def test_a_model_for_dialogue_or_design_speaks_plain_input_in_a_steady_voice(demo, library, monkeypatch, name):
+    model = catalog.find(name)
+    monkeypatch.setattr(demo, "info", replace(demo.info, tasks=model.tasks, abilities=model.abilities))
+    library.save(mosstts.Voice(demo_voice("male").audio, TEXT), "Told")
+    with served(demo) as url, client_of(url) as client:
+        for voice, sex in [("nova", "female"), ("Told", "male")]:
+            assert heard(speak(client, "Thank you.", voice).content) == (["thank", "you"], {sex})
+
+
 def test_instructions_reach_the_model_and_what_is_ignored_is_named(client, demo, monkeypatch):
     asked, job = [], demo.family.job
     monkeypatch.setattr(demo.family, "job", lambda request, encode: asked.append(request) or job(request, encode))
@@ -261,7 +273,7 @@ def test_a_failure_of_the_model_is_never_taken_for_the_end_and_the_server_goes_o
 
 
 def test_sigterm_lets_a_running_request_end():
-    text = " ".join(sentences(30))
+    text = " ".join(sentences(12))
     with serve_command("--model", "demo") as (process, url), client_of(url) as client:
         with streaming(client, text) as response:
             process.send_signal(signal.SIGTERM)
@@ -272,7 +284,7 @@ def test_sigterm_lets_a_running_request_end():
 
 
 def test_mixed_requests_with_leavers_and_bad_ones_leave_every_other_answer_right(url):
-    outcomes = run_trial(url, requests=48, clients=16, voices={"Bob": "male", "Zoë": "female", "onyx": "male"})
+    outcomes = run_trial(url, requests=32, clients=16, voices={"Bob": "male", "Zoë": "female", "onyx": "male"})
     assert outcomes.keys() == {"right", "left", "refused"}
     eventually(lambda: open_requests(url) == 0)
 

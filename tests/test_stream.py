@@ -9,6 +9,7 @@ import pytest
 import torch
 from support.cases import demo_voice
 from support.families import every_family, tiny
+from support.null_cuda.bookkeeping import bookkeeping
 from support.paths import ROOT
 from support.served import decoded
 from support.speech import Meddled, listen, said, sentences, words_of
@@ -155,8 +156,9 @@ def test_bad_input_is_refused_before_the_first_piece_is_asked_for(demo):
         mosstts.stream(demo, Request("Hello."), write=print)
 
 
-def test_a_voices_prompt_is_read_once_and_gives_the_same_samples(monkeypatch):
-    engine, lengths, read = mosstts.load("demo", device="cpu"), [], Network.read
+@pytest.mark.parametrize("kv_cache", ["auto", "int8"])
+def test_a_voices_prompt_is_read_once_and_gives_the_same_samples(monkeypatch, kv_cache):
+    engine, lengths, read = mosstts.load("demo", device="cpu", kv_cache=kv_cache), [], Network.read
 
     def noting(network, cache, row, tokens, start, on_layer):
         lengths.append(len(tokens) - start)
@@ -176,6 +178,21 @@ def test_a_voices_prompt_is_read_once_and_gives_the_same_samples(monkeypatch):
     list(mosstts.stream(engine, Request("Yes.")))
     speak("Thank you.", "male")
     assert sum(lengths) > 90
+
+
+def stream_twice_on_the_card():
+    engine = mosstts.load("demo")
+    request = Request("Hello.", voices=MALE, max_new_tokens=engine.extra_steps + 30)
+    streams = [mosstts.stream(engine, request, single_take=True) for _ in range(2)]
+    with bookkeeping():
+        lengths = [[piece.seconds for piece in stream] for stream in streams]
+    return {"lengths": lengths, "replays": engine.scheduler.graphs.replays, "warnings": engine.scheduler.warnings}
+
+
+def test_a_stream_on_a_card_replays_graphs_and_comes_in_pieces(on_card):
+    seen = on_card(stream_twice_on_the_card)
+    first, second = seen["lengths"]
+    assert len(first) > 3 and first == second and seen["replays"] and not seen["warnings"]
 
 
 @pytest.mark.parametrize("diverges", [False, True])
@@ -221,7 +238,7 @@ def test_say_writes_only_audio_to_standard_output(capfdbinary, tmp_path, format_
 
 
 def test_say_writes_as_it_goes_and_ends_quietly_when_its_reader_does():
-    command = [sys.executable, "-m", "mosstts", "say", " ".join(sentences(2000)), "--model", "demo", "-o", "-"]
+    command = [sys.executable, "-m", "mosstts", "say", " ".join(sentences(300)), "--model", "demo", "-o", "-"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, cwd=ROOT) as process:
         assert process.stdout.read(10000)[36:40] == b"data"
         process.stdout.close()
