@@ -1,11 +1,14 @@
 """`mosstts serve`, through OpenAI's own client and through the Remote engine."""
 
+import asyncio
+import gc
 import json
 import signal
 import socket
 import urllib.error
 import urllib.request
 import wave
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -23,11 +26,11 @@ from support.speech import listen, said, sentences, words_of
 
 import mosstts
 from mosstts import GenerationError, InputError, Request, Sampling, ServerError, VoiceLibrary, cli
-from mosstts.audio.live.encoder import FORMATS
+from mosstts.audio.live.encoder import FORMATS, StreamEncoder
 from mosstts.decode.batch import Batch
 from mosstts.engine import catalog
 from mosstts.models.remote import take_json
-from mosstts.server import replies, routes
+from mosstts.server import replies, routes, running
 
 TEXT = "Good morning, how are you today?"
 LONG = " ".join(sentences(150))
@@ -281,6 +284,27 @@ def test_sigterm_lets_a_running_request_end():
             data = response.read()
         assert process.wait(60) == 0 and not process.stderr.read()
     assert heard(data)[0] == words_of(text)
+
+
+def test_the_encoder_of_a_client_that_left_is_freed_without_waiting_for_pythons_collector(monkeypatch):
+    async def outlives_a_collection():
+        collector = asyncio.create_task(running.collect_garbage())
+        await asyncio.sleep(0)
+        encoder = StreamEncoder(FORMATS["flac"], 24000, 1, whole=True)
+        encoder.feed(demo_voice("male").audio)
+        buffer = weakref.ref(encoder._buffer)
+        del encoder
+        await asyncio.sleep(0.01)
+        collector.cancel()
+        return buffer() is not None
+
+    monkeypatch.setattr(running, "COLLECTION_SECONDS", 0)
+    gc.disable()
+    try:
+        assert not asyncio.run(outlives_a_collection())
+    finally:
+        gc.unfreeze()
+        gc.enable()
 
 
 def test_mixed_requests_with_leavers_and_bad_ones_leave_every_other_answer_right(url):

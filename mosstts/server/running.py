@@ -1,5 +1,7 @@
 """Starts the server, and stops it once the running requests have ended."""
 
+import asyncio
+import gc
 import hashlib
 import socket
 from collections.abc import AsyncIterator
@@ -17,6 +19,7 @@ from .worker import Worker
 
 SHUTDOWN_SECONDS = 600  # for the running requests to end
 DIGEST_CHARS = 16
+COLLECTION_SECONDS = 5
 
 
 @asynccontextmanager
@@ -42,6 +45,17 @@ async def serving(
             await runner.cleanup()
     finally:
         worker.stop()
+
+
+async def collect_garbage() -> None:
+    """For a process that only serves. It runs until it is cancelled.
+
+    PyAV's encoders and filters are reference cycles, and each holds up to 8 MB that Python's collector does not count.
+    """
+    gc.freeze()  # the collections then skip what torch and the model brought, and are short
+    while True:
+        await asyncio.sleep(COLLECTION_SECONDS)
+        gc.collect()
 
 
 async def _load_weights(engine: Engine, worker: Worker, on_progress: OnProgress) -> None:

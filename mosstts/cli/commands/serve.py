@@ -44,19 +44,23 @@ def run(flags: Namespace, status: StatusLine) -> None:
 
 
 async def _serve(engine: Engine, listening: socket.socket, key: str, max_requests: int, status: StatusLine) -> None:
+    import asyncio
+
     from ...server.access import KEY_VARIABLE
-    from ...server.running import serving
+    from ...server.running import collect_garbage, serving
 
     host, port = listening.getsockname()[:2]
     address = f"[{host}]" if ":" in host else host
     async with serving(engine, listening, key, max_requests, status):
         stopped = _stop_event()
+        collector = asyncio.create_task(collect_garbage())
         status.warn(*engine.warnings)
         status.say(f"Model: {engine.description}")
         status.say(f"Clients need the key in {KEY_VARIABLE}." if key else "Clients need no key.")
         status.say(f"Listening on http://{address}:{port}/v1")
         await stopped.wait()
         status.say("Stopping once the running requests have ended. Ctrl+C stops at once.")
+        collector.cancel()
 
 
 def _stop_event() -> asyncio.Event:
