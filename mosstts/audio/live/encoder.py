@@ -4,6 +4,7 @@ import io
 from typing import NamedTuple
 
 import av
+import torch
 
 from ...core.types import Audio
 from ..files import layout, to_frame
@@ -16,11 +17,14 @@ class Format(NamedTuple):
     rate: int | None = None  # None keeps the audio's own
     channels: int | None = None
     bits_per_channel: int | None = None  # in a second
+    options: tuple[tuple[str, str], ...] = ()  # the encoder's
 
+
+FAST_LAME = (("compression_level", "7"),)  # half the default's time, which on a CPU is taken from the model
 
 # By their names in OpenAI's API.
 FORMATS = {
-    "mp3": Format("audio/mpeg", "mp3", "libmp3lame", bits_per_channel=64_000),
+    "mp3": Format("audio/mpeg", "mp3", "libmp3lame", bits_per_channel=64_000, options=FAST_LAME),
     "opus": Format("audio/ogg", "opus", "libopus", rate=48000, bits_per_channel=48_000),
     "aac": Format("audio/aac", "adts", "aac", bits_per_channel=64_000),
     "flac": Format("audio/flac", "flac", "flac"),
@@ -50,18 +54,21 @@ class StreamEncoder:
         self._buffer = io.BytesIO()
         file = self._buffer if whole else _Pipe(self._buffer)
         self._container = av.open(file, "w", format.container, container_options=dict(MUXER_OPTIONS))
-        stream = self._container.add_stream(format.encoder, format.rate or rate, layout=layout(self._channels))
+        stream = self._container.add_stream(
+            format.encoder, format.rate or rate, dict(format.options), layout=layout(self._channels)
+        )
         assert isinstance(stream, av.AudioStream)
         if format.bits_per_channel:
             stream.bit_rate = format.bits_per_channel * self._channels
         self._stream = stream
 
     def feed(self, audio: Audio) -> bytes:
-        for start in range(0, audio.samples.shape[1], audio.rate):
-            second = audio.samples[:, start : start + audio.rate].clamp(-1, 1)
+        samples = audio.samples.numpy()  # torch would start threads for each encoding thread, and slow the model
+        for start in range(0, samples.shape[1], audio.rate):
+            second = samples[:, start : start + audio.rate].clip(-1, 1)
             if len(second) > self._channels:
-                second = second.mean(0, keepdim=True)
-            self._container.mux(self._stream.encode(to_frame(second, audio.rate)))
+                second = second.mean(0, keepdims=True)
+            self._container.mux(self._stream.encode(to_frame(torch.from_numpy(second), audio.rate)))
         return b"" if self._whole else self._take_bytes()
 
     def finish(self) -> bytes:
