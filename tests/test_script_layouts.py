@@ -85,6 +85,7 @@ def test_a_layout_needs_no_cast(layout):
         ("Yes. It rained.\n\nNo. It snowed.", ["Narrator: Yes. It rained.", "Narrator: No. It snowed."]),
         ("Ann: Why? [He sits]. Well . . . go [softly].", ["Ann: Why? Well... go."]),
         ("Ann. Hi.\n\nBob. Oh.\n\n[Exit.]\n\n[Enter Tom.] You!", ["Ann: Hi.", "Bob: Oh.", "Bob: You!"]),
+        ("Ann: Hi.\n\x1b[1;32mBob: No.\x1b[0m", ["Ann: Hi.", "Bob: No."]),
         ("INTRO\nAnn: Hi.", ["Narrator: INTRO", "Ann: Hi."]),
         ("Ann: Sad :(\nBob: Happy :)", ["Ann: Sad :(", "Bob: Happy :)"]),
         ("ANN\nStop!\nNO WAY\n\nBOB\n12.\n\n13.", ["Ann: Stop!", "Ann: NO WAY", "Bob: 12."]),

@@ -8,6 +8,7 @@ from .split import UNSPACED
 
 # Marks of writing direction, and the byte order marks that joined files have in their middle.
 INVISIBLE_MARKS = re.compile("[\u061c\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]")
+COLOUR_CODE = re.compile("\x1b\\[[0-9;]{0,40}m")  # in a text that was copied from a terminal
 LINE_END = re.compile(r"\r{0,2}\n|[\r\u2028\u2029]")  # a file that was converted twice has two returns
 # A stage direction or a sound caption: anything in brackets.
 DIRECTION = re.compile(r"\([^()]*\)|（[^（）]*）|\[[^\[\]]*\]|【[^【】]*】|［[^［］]*］")
@@ -41,7 +42,7 @@ DISTINCT_BY_ONE_CHARACTER = re.compile(rf"\d|[{UNSPACED}]|\s.$")
 
 def typed_lines(text: str) -> list[str]:
     """The lines as an editor numbers them, without invisible marks."""
-    return LINE_END.split(INVISIBLE_MARKS.sub("", text))
+    return LINE_END.split(INVISIBLE_MARKS.sub("", COLOUR_CODE.sub("", text)))
 
 
 def name_key(name: str) -> str:
