@@ -87,6 +87,17 @@ def test_an_example_opens_with_its_values_and_runs(host, canvas, demo, path):
     assert canvas.page.evaluate(OVERLAPS) == []
 
 
+def test_a_transcript_arrives_in_the_box_and_a_correction_is_never_overwritten(canvas):
+    graph = canvas.open(examples.template("Revoice a Video"))
+    changes = examples.for_demo(graph, None)
+    (box,) = (key for key, node in graph.items() if node["class_type"] == "MossTTSCorrectText")
+    for key in changes.keys() - {box}:
+        canvas.set(key, **changes[key])
+    assert canvas.run() == "success" and "--> 00:00:0" in canvas.on_node(box, 'widget("text").value')
+    canvas.set(box, **changes[box])
+    assert canvas.run() == "success" and canvas.on_node(box, 'widget("text").value') == examples.SUBTITLES
+
+
 def earlier_workflow(kind, voice_input):
     """A loader, a node of the earlier pack and a preview, with a recording at `voice_input` if there is one."""
     values = []
