@@ -53,8 +53,8 @@ class _Outline:
         # A heading with nothing under it, such as a part's, opens the section of the next one.
         starts = [0]
         names = [""]
-        for previous, place in pairwise([None, *places]):
-            if previous is not None and place == previous + 1:
+        for place in places:
+            if place - 1 in titles:
                 names[-1] = titles[place]
             else:
                 starts.append(self._indices[place])

@@ -19,7 +19,7 @@ def take_off_edges(text: str) -> tuple[str, list[Block]]:
     """The text as if it had no pages, and what stood at their edges. A text without pages comes back as it is."""
     if "\f" in text:
         pages = [page.split("\n") for page in text.split("\f")]
-        left_out = []
+        left_out: list[Block] = []
     else:
         pages, left_out = _cut_at_page_numbers(text.split("\n"))
     if len(pages) == 1:
