@@ -88,6 +88,8 @@ class Tile:
         self.step_bytes = 2 * code.vector_bytes
         self.ahead = code.value(ahead)
         self.ahead_step = ahead_step
+        # A full tile of short vectors is bound by arithmetic. Dealing addresses out to pages would cost it up to 15%.
+        self.prefetches_in_order = code.vector_bytes < CACHE_LINE_BYTES and rows == max(code.instruction_set.tile_sizes)
 
     def multiply(self, words: Value, records: Value, blocks: Value) -> None:
         code = self.code
@@ -143,7 +145,8 @@ class Tile:
 
     def _prefetch(self, step: int) -> None:
         if step % PREFETCH_STEPS == 0:
-            _prefetch_across_pages(self.ahead, PREFETCH_STEPS * self.step_bytes)
+            prefetch = self.code.prefetch if self.prefetches_in_order else _prefetch_across_pages
+            prefetch(self.ahead, PREFETCH_STEPS * self.step_bytes)
         self.ahead.set(self.ahead + self.ahead_step)
 
 
