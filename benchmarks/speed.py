@@ -10,7 +10,7 @@ import json
 import platform
 import sys
 import tempfile
-import time
+import timeit
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -51,6 +51,7 @@ def main() -> None:
     options = _parser().parse_args()
     device = find_device(options.device)
     bandwidth = read_bandwidth(device)
+    torch.cuda.empty_cache()
     rows = plan_rows(options, device, bandwidth)
     # Each round runs every row once, so that a slow spell of the machine does not fall on one peer alone.
     for _ in range(options.rounds):
@@ -139,17 +140,15 @@ def bytes_of_a_step(order: Order) -> int:
 
 
 def read_bandwidth(device: torch.device) -> float:
-    """Bytes a second, from summing an array that no cache can hold."""
-    numbers = torch.ones(1_000_000_000 if device.type == "cuda" else 250_000_000, device=device)
-    times = []
-    for _ in range(15):
-        started = time.perf_counter()
-        numbers.sum().item()
-        times.append(time.perf_counter() - started)
-    size = numbers.nbytes
-    del numbers
-    torch.cuda.empty_cache()
-    return size / min(times)
+    """Bytes a second, from the fastest way to read a matrix that no cache can hold."""
+    matrix = torch.ones(250_000 if device.type == "cuda" else 60_000, 4096, device=device)
+    readers = [lambda: matrix.sum().item()]
+    if device.type == "cpu":
+        # NumPy's product reads several rows at once and lives in huge pages, so it often outruns the sum.
+        array = matrix.numpy().copy()
+        readers.append(lambda: array @ array[0])
+    seconds = min(min(timeit.repeat(reader, number=1, repeat=15)) for reader in readers)
+    return matrix.nbytes / seconds
 
 
 def cells(row: Row, baseline: Result | None) -> list[str]:
