@@ -11,6 +11,7 @@ from support.speech import Meddled
 import mosstts
 from mosstts import Audio, CheckpointError, InputError, Request
 from mosstts.cli import main
+from mosstts.core.types import Heard
 from mosstts.listening.matching import compare
 
 PHRASES = ["Hello world, this is a test.", "Good morning, how are you today?", "Five six seven eight.", "Thank you."]
@@ -93,6 +94,19 @@ LONG_TAKE = "The ferry had left the harbour before dawn. {} The gulls followed i
 def test_a_small_fault_in_a_long_take_is_named(meant, heard, finding):
     (mistake,) = compare(LONG_TAKE.format(meant), LONG_TAKE.format(heard), "en").mistakes
     assert finding in str(mistake)
+
+
+def test_a_short_take_is_heard_in_the_language_of_the_whole_text(demo):
+    languages = []
+
+    class Mishearing:
+        def hear(self, audio, language, on_progress):
+            languages.append(language)
+            return Heard("too" if audio.seconds < 1.2 else "Hello world. This is the test", "en")
+
+    request = Request("II.\n\nHello world, this is a test.", voices=(demo_voice("male"),))
+    result = mosstts.render(demo, request, listener=Mishearing())
+    assert languages == ["English", "English"] and result.warnings == ()
 
 
 @pytest.mark.parametrize("voice", ["male", "female"])
