@@ -24,6 +24,7 @@ ENGLISH = {
     "7:30, 9:05 pm, 6:00, 11am, 18:00": "seven thirty, nine oh five pm, six o'clock, eleven am, eighteen hundred",
     "$1, $3.50, £0.01, €20.00": "one dollar, three dollars and fifty cents, one penny, twenty euros",
     "$1.5 million, $20k, $5-10": "one point five million dollars, twenty thousand dollars, five to ten dollars",
+    "US$20 or 5¢": "twenty US dollars or five cents",
     "the 1st, 22nd and 103rd": "the first, twenty-second and one hundred third",
     "15% of 20 km at -1°C": "fifteen percent of twenty kilometers at minus one degree Celsius",
     "3/4 cup, 2½ miles, 24/7": "three quarters cup, two and a half miles, twenty-four seven",
@@ -102,6 +103,7 @@ def test_the_model_reads_words_and_the_subtitles_keep_the_digits(demo):
     result = mosstts.render(demo, request, numbers="spell")
     assert said(result.audio) == ["four", "this", "is", "test", "three"]
     assert "IV." in result.subtitles and "test 3." in result.subtitles
+    assert result.warnings == ()
 
 
 def test_spelling_asks_for_a_language_that_is_not_clear(demo):

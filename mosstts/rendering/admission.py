@@ -11,6 +11,7 @@ from ..engine.catalog import Ability, ModelInfo
 from ..engine.validation import TEXT_INPUTS, require_usable_whole, validate_length, validate_voice
 from ..text.delivery import without_marks
 from ..text.dialogue import tidy_tags
+from ..text.numbers.speller import NumberSpeller
 from ..text.split import UNSPACED
 from ..text.spoken import Pronunciations, require_bounded_pauses
 from ..voices.continuation import close_last_word
@@ -18,7 +19,7 @@ from ..voices.inspection import fits_transcript, inspect
 
 
 def admit_for_segments(
-    request: Request, model: ModelInfo, pronunciations: Pronunciations
+    request: Request, model: ModelInfo, pronunciations: Pronunciations, numbers: NumberSpeller
 ) -> tuple[AdmittedRequest, list[str]]:
     """The request as the model can take it, with mended references, and its warnings.
 
@@ -33,6 +34,8 @@ def admit_for_segments(
 
     # The checks see the text as the model will read it.
     as_read = replace(request, text=pronunciations.apply(without_marks(text)))
+    if model.vocabulary is not None:  # only the check of its words depends on how numbers are spelled
+        as_read = replace(as_read, text="\n".join(map(numbers.apply, as_read.text.splitlines())))
     admitted, warnings = adapt_request(as_read, model, speaks_by_turns(request, model))
     voices, voice_warnings = _mend_voices(admitted, model)
     return replace(admitted, text=text, voices=voices), warnings + prefix_warnings + voice_warnings

@@ -50,13 +50,13 @@ class Narration:
         self.engine = engine
         self._options = options
         self._pronunciations = Pronunciations(options.pronunciations)
-        self.request, warnings = admit_for_segments(request, engine.info, self._pronunciations)
-        require_first_frame(request, engine.info, engine.extra_steps)
-        self._by_turns = speaks_by_turns(request, engine.info)
-        self._lufs = self._target_lufs()
         # The user's own request is asked, because admission drops the language for a model without a language tag.
         language = text_language(request.text, language_name(request.language))
         self._numbers = NumberSpeller(options.numbers, language, engine.info.spells_numbers)
+        self.request, warnings = admit_for_segments(request, engine.info, self._pronunciations, self._numbers)
+        require_first_frame(request, engine.info, engine.extra_steps)
+        self._by_turns = speaks_by_turns(request, engine.info)
+        self._lufs = self._target_lufs()
 
         base = replace(self.request, task="speech") if self._by_turns else self.request
         voices = _voices_by_speaker(self.request)

@@ -27,6 +27,7 @@ SCALES = {"k": "thousand", "m": "million", "b": "billion", "bn": "billion"}
 # The singular and the plural. Units that are also words or initials, such as "in" and "m", are left alone.
 UNITS = {
     "%": ("percent", "percent"),
+    "¢": ("cent", "cents"),
     "°C": ("degree Celsius", "degrees Celsius"),
     "°F": ("degree Fahrenheit", "degrees Fahrenheit"),
     "°": ("degree", "degrees"),
@@ -77,7 +78,7 @@ RANGE_OF_MONEY = re.compile(rf"(?P<currency>{CURRENCY})(?P<low>{AMOUNT})[-–](?
 RANGE = re.compile(rf"{START}(?<![-–])(?P<low>{AMOUNT}(?::\d\d)?)[-–](?=\d)(?!\d+[-–]\d)")
 LEADING_POINT = re.compile(rf"{AFTER_SPACE}\.(?=\d)")
 NUMBER_SIGN = re.compile(r"(?<!\w)#(?=\d+\b)|(?<=[a-z] )No\. ?(?=\d)")
-MONEY = re.compile(rf"(?<!\w)(?P<currency>{CURRENCY}) ?(?P<amount>{AMOUNT}){SCALE}{END}")
+MONEY = re.compile(rf"(?<!\w)(?P<country>(?:US|HK|NZ)(?=\$))?(?P<currency>{CURRENCY}) ?(?P<amount>{AMOUNT}){SCALE}{END}")
 MONEY_WITH_SIGN_LAST = re.compile(rf"{START}(?P<amount>{AMOUNT}){SCALE} ?(?P<currency>[€£])")
 TIME_WITH_HALF_OF_DAY = re.compile(
     rf"{START}(?P<hour>1[0-2]|0?[1-9])(?:[:.](?P<minute>[0-5]\d))?(?P<half>{HALF_OF_DAY})"
@@ -130,6 +131,8 @@ def _year_or_amount(written: str) -> str:
 
 def _money(match: Match) -> str:
     currency = CURRENCIES[match["currency"]]
+    if country := match.groupdict().get("country"):  # as in US$5
+        currency = currency._replace(unit=f"{country} {currency.unit}", units=f"{country} {currency.units}")
     scale = match["scale"] or SCALES.get((match["short_scale"] or "").lower())
     if scale:
         return f"{_amount(match['amount'])} {scale} {currency.units}"
