@@ -92,7 +92,7 @@ def _unequal_spans(meant: list[Word], heard: list[Word]) -> list[tuple[slice, sl
     for kind, meant_start, meant_end, heard_start, heard_end in matcher.get_opcodes():
         if kind == "equal":
             continue
-        between = meant[spans[-1][0].stop : meant_start] if kind == last_kind == "replace" else []
+        between: list[Word] = meant[spans[-1][0].stop : meant_start] if kind == last_kind == "replace" else []
         if [word.role for word in between] == [Role.LIGHT]:
             meant_start, heard_start = (span.start for span in spans.pop())
         spans.append((slice(meant_start, meant_end), slice(heard_start, heard_end)))

@@ -64,6 +64,7 @@ SUFFIX = "(?:st|nd|rd|th)"
 MONTH = rf"(?:{'|'.join(MONTHS)}|Sept|{'|'.join(MONTHS_BY_START)})\b"
 MONTH_WITH_STOP = rf"(?:(?:Jan|Feb|Mar|Apr|Aug|Sept?|Oct|Nov|Dec)\.(?= \d)|{MONTH})"
 CURRENCY = f"[{''.join(CURRENCIES)}]"
+COUNTRY = r"(?P<country>(?:US|HK|NZ)(?=\$))?"
 SCALE = r"(?: (?P<scale>thousand|[mb]illion|trillion)|(?P<short_scale>bn|[kKmMB]))?"
 UNIT = "|".join(map(re.escape, UNITS))
 HALF_OF_DAY = r" ?(?:[ap]\.m\.|[AP]\.M\.|(?:[ap]m|[AP]M)\b)"
@@ -78,7 +79,7 @@ RANGE_OF_MONEY = re.compile(rf"(?P<currency>{CURRENCY})(?P<low>{AMOUNT})[-–](?
 RANGE = re.compile(rf"{START}(?<![-–])(?P<low>{AMOUNT}(?::\d\d)?)[-–](?=\d)(?!\d+[-–]\d)")
 LEADING_POINT = re.compile(rf"{AFTER_SPACE}\.(?=\d)")
 NUMBER_SIGN = re.compile(r"(?<!\w)#(?=\d+\b)|(?<=[a-z] )No\. ?(?=\d)")
-MONEY = re.compile(rf"(?<!\w)(?P<country>(?:US|HK|NZ)(?=\$))?(?P<currency>{CURRENCY}) ?(?P<amount>{AMOUNT}){SCALE}{END}")
+MONEY = re.compile(rf"(?<!\w){COUNTRY}(?P<currency>{CURRENCY}) ?(?P<amount>{AMOUNT}){SCALE}{END}")
 MONEY_WITH_SIGN_LAST = re.compile(rf"{START}(?P<amount>{AMOUNT}){SCALE} ?(?P<currency>[€£])")
 TIME_WITH_HALF_OF_DAY = re.compile(
     rf"{START}(?P<hour>1[0-2]|0?[1-9])(?:[:.](?P<minute>[0-5]\d))?(?P<half>{HALF_OF_DAY})"
