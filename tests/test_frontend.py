@@ -138,7 +138,7 @@ def test_the_first_view_is_simple_but_hides_no_changed_value(canvas):
     canvas.open({"nodes": [saved_node(1, "MossTTSGenerate", ["Hello.", 0, "fixed", 0.9])], "links": [], "version": 0.4})
     shown = "app.graph.getNodeById(1).widgets.filter((widget) => !widget.hidden).map((widget) => widget.name)"
     first_view = canvas.page.evaluate(shown)
-    assert first_view == ["text", "seed", "control_after_generate", "temperature", "language", "moss_more"]
+    assert first_view == ["text", "seed", "control_after_generate", "temperature", "language", "plan_only", "moss_more"]
     canvas.page.evaluate("app.graph.getNodeById(1).widgets.at(-1).callback()")
     assert {"top_k", "loudness", *first_view} < set(canvas.page.evaluate(shown))
 
