@@ -92,7 +92,7 @@ class GeneratingNode:
 
     def outputs(self, rendering: Rendering) -> dict[str, Any]:
         """The value of each output that the node may have, by name."""
-        available = {
+        available: dict[str, Any] = {
             "audio": to_comfy(rendering.audio),
             "subtitles": rendering.subtitles,
             "report": rendering.report,
