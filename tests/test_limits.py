@@ -81,3 +81,8 @@ def test_a_config_of_4_gb_is_not_read(tmp_path):
     os.truncate(path, 4 * 10**9)
     with pytest.raises(CheckpointError, match="over 100 MB"):
         Config.read(path)
+
+
+def test_a_token_id_that_no_tensor_holds_is_refused(tmp_path):
+    with pytest.raises(CheckpointError, match="`im_end_token_id` is too large"):
+        Config({"im_end_token_id": 2**63}, tmp_path / "config.json").integer("im_end_token_id")

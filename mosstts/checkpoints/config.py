@@ -23,6 +23,7 @@ SETTINGS_FILES = (
     "transformer/config.json",
 )
 MAX_SETTINGS_BYTES = 100_000_000  # of one such file. The largest, a tokenizer, has 11 MB
+MAX_INTEGER = 2**63 - 1  # the most that a tensor holds
 
 
 def unreadable(path: Path, error: OSError) -> CheckpointError:
@@ -77,7 +78,10 @@ class Config:
         return self.values.get(key) is not None
 
     def integer(self, key: str, default: int | None = None) -> int:
-        return self._value(key, int, "a whole number", default)
+        integer = self._value(key, int, "a whole number", default)
+        if abs(integer) > MAX_INTEGER:
+            raise self.refuse(f"`{key}` is too large")
+        return integer
 
     def size(self, key: str, default: int | None = None) -> int:
         """Return a whole number that is at least 1."""
