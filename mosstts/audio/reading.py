@@ -5,7 +5,7 @@ import math
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import av
 import numpy as np
@@ -214,7 +214,7 @@ class _Placer:
         self._channels = channels
         self._name = name
         self._origin = start_seconds(container)
-        may_jump = container.format.flags & av.format.Flags.ts_discont.value
+        may_jump = container.format.flags & cast(int, av.format.Flags.ts_discont.value)
         self._max_gap = MAX_BROADCAST_GAP_SECONDS if may_jump else math.inf
         self._seconds = 0.0  # that have been placed
         self._frame_format: tuple[str, str, int] | None = None

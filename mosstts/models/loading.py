@@ -137,7 +137,7 @@ class _Opener:
             return self._open_family(on_progress)
         except CheckpointError as error:
             info = self.model.info
-            repositories = filter(None, (info.repository, info.codec and info.codec.repository))
+            repositories = filter(None, (info.repository, info.codec.repository if info.codec else None))
             if not any(self.store.mend(repository, error, on_progress) for repository in repositories):
                 raise
         return self._open_family(on_progress)
