@@ -400,7 +400,8 @@ def test_a_long_report_is_text_and_scrolls_from_the_top_after_each_run(host, can
     canvas.run()
     canvas.wait_for_report(1, "<i>Part 39")
     canvas.settle()
-    assert canvas.on_node(1, "node.size[1]") < 450
+    chapter_list = canvas.on_node(1, "widget('moss_chapters').options.getMaxHeight()")
+    assert chapter_list <= 200 and canvas.on_node(1, "node.size[1]") - chapter_list < 450
     details = canvas.page.locator(".moss-tts-details")
     assert details.evaluate("(element) => { element.scrollTop = 100; return element.scrollTop }") == 100
     canvas.set(1, chapters="2-40")
