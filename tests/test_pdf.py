@@ -181,3 +181,12 @@ def test_limits(read, monkeypatch, limit):
     monkeypatch.setattr(pdf_file, limit, 2)
     with pytest.raises(InputError, match=r"has more than .* Split it"):
         read(set_in_pages(indented(PARAGRAPHS)))
+
+
+def test_small_heads_go_even_close_to_the_text_as_a_browser_prints_them(read):
+    pages = set_in_pages(indented(PARAGRAPHS))
+    head = Text("3/14/24, 9:05 AM   The Ferry", y=TOP + 15, size=7)
+    feet = [Text(f"file:///ferry.html {n + 1}/{len(pages)}", y=TOP - 22 * 14, size=7) for n in range(len(pages))]
+    document = read([[*page, head, foot] for page, foot in zip(pages, feet, strict=True)])
+    assert document.text.split("\n\n") == PARAGRAPHS
+    assert len(document.left_out) == 2 * len(pages)

@@ -136,13 +136,18 @@ def _rows(depths: list[float], body: Body) -> dict[float, float]:
 
 
 def _outer_lines(lines: list[Line], body: Body) -> list[Line]:
-    """The lines of the first and last rows, as far as a gap sets them off or they are bare numbers."""
+    """The lines of the first and last rows, as far as a gap or small type sets them off, or they are numbers."""
     rows = _rows([line.depth for line in lines], body)
     depths = sorted(set(rows.values()))
+    in_full_size = {rows[line.depth] for line in lines if line.size >= SMALL_SIZE * body.size}
     outer: set[float] = set()
     for inwards in (depths, depths[::-1]):
         for count in range(1, min(EDGE_ROWS, len(depths)) + 1):
-            if count == len(depths) or abs(inwards[count] - inwards[count - 1]) > MIN_EDGE_GAP * body.leading:
+            if (
+                count == len(depths)
+                or abs(inwards[count] - inwards[count - 1]) > MIN_EDGE_GAP * body.leading
+                or (inwards[count] in in_full_size and in_full_size.isdisjoint(inwards[:count]))
+            ):
                 outer.update(inwards[:count])
     ends = depths[:1] + depths[-1:]
     return [
