@@ -234,3 +234,12 @@ def test_too_many_lines_are_refused(read, monkeypatch):
     monkeypatch.setattr(plain, "MAX_LINES", 10)
     with pytest.raises(InputError, match="more than 10 lines"):
         read("Hi.\n" * 11)
+
+
+@pytest.mark.parametrize("is_at_end", [True, False])
+def test_a_transcribers_notes_go_with_their_heading_only_at_the_end(read, is_at_end):
+    notes = ["Transcriber's Notes:", "Page 4: teh is now the.", "Hyphens were kept."]
+    parts = [*PARAGRAPHS, *notes] if is_at_end else [notes[0], *PARAGRAPHS]
+    document = read("\n\n".join(["*** START OF THE PROJECT GUTENBERG EBOOK FOG ***", *parts]))
+    assert document.text.split("\n\n") == PARAGRAPHS
+    assert [block.text for block in document.left_out[1:]] == (notes if is_at_end else notes[:1])

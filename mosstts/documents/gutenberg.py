@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from ..text.headings import Rank, read_heading
 from ..text.marks import DOUBLE_HYPHENS
 from ..text.rules import apply_rules
 from .blocks import Block, Kind
@@ -38,6 +39,7 @@ INSERTION_KINDS = {
 MAX_INSERTION_PARAGRAPHS = 12
 NOTE_TEXT = re.compile(r"\[(?:\d{1,3}|[A-Z*])\] ")
 TRANSCRIBERS_NOTE = re.compile(r"(?:Original )?Transcriber['’]?s?['’]? Notes?\b", re.IGNORECASE)
+MAX_CLOSING_NOTES_SHARE = 0.05  # of the book's characters
 ITALICS_AND_BOLD = (("_", ""), (r"(?<![\w=])=([^=\s](?:[^=]{0,200}[^=\s])?)=(?![\w=])", r"\1"))
 
 
@@ -71,7 +73,8 @@ def book_span(paragraphs: Sequence[str]) -> tuple[int, int]:
 def without_marks(blocks: list[Block]) -> list[Block]:
     """The blocks without the marks for italics and dashes, and with the transcribers' insertions as blocks apart."""
     result: list[Block] = []
-    for block in _with_whole_insertions(blocks):
+    end = _start_of_closing_notes(blocks)
+    for block in _with_whole_insertions(blocks[:end]):
         if NOTE_TEXT.match(block.text):
             result.append(Block(Kind.NOTE, block.text))
         elif TRANSCRIBERS_NOTE.match(block.text):
@@ -80,7 +83,21 @@ def without_marks(blocks: list[Block]) -> list[Block]:
             text = apply_rules((*ITALICS_AND_BOLD, *DOUBLE_HYPHENS), INSERTION.sub("", block.text))
             result.append(block._replace(text=text.strip()))
             result += (Block(INSERTION_KINDS[found["word"]], found[0]) for found in INSERTION.finditer(block.text))
-    return result
+    return result + [Block(Kind.COMMENT, block.text) for block in blocks[end:]]
+
+
+def _start_of_closing_notes(blocks: list[Block]) -> int:
+    """The index of a "Transcriber's Note" that only a list of corrections follows, or else the number of blocks."""
+    room = MAX_CLOSING_NOTES_SHARE * sum(len(block.text) for block in blocks)
+    for index in reversed(range(len(blocks))):
+        text = blocks[index].text
+        if TRANSCRIBERS_NOTE.fullmatch(text.strip("_*=:. ")):
+            return index
+        room -= len(text)
+        heading = read_heading(text)
+        if room < 0 or (heading and heading.rank is not Rank.NUMBERED):
+            break
+    return len(blocks)
 
 
 def _with_whole_insertions(blocks: list[Block]) -> Iterator[Block]:
