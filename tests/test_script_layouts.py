@@ -142,3 +142,31 @@ def test_damaged_scripts_are_read_or_refused():
         assert all(line.name and line.words for line in read_script(text, chance.choice([(), CAST])))
 
     assert fuzz("scripts", 1000, attempt) < 500 * ROUNDS_FACTOR
+
+
+def test_a_links_words_are_no_direction():
+    script = "Ann: Read [our notes](https://example.org/a) first.\nBob: [laughs](softly) Yes."
+    assert spoken(script) == ["Ann: Read our notes first.", "Bob: Yes."]
+
+
+def test_a_character_with_one_speech_in_a_screenplay_from_a_word_processor():
+    rows = [
+        "INT. HALL - DAY",
+        "ANN",
+        "Hello.",
+        "BOB",
+        "(softly)",
+        "Hi.",
+        "ANN",
+        "Go.",
+        "SILENCE",
+        "EXT. YARD",
+        "THE END",
+    ]
+    assert spoken("\n\n".join(rows)) == [
+        "ANN: Hello.",
+        "BOB: Hi.",
+        "ANN: Go.",
+        "Narrator: SILENCE",
+        "Narrator: THE END",
+    ]

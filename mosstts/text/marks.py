@@ -9,9 +9,12 @@ from .split import CJK, STOPS
 SPACED_WORD = rf"[^\W_{CJK}]"  # a letter or digit. Between Chinese characters, marks have no spaces around them
 LINE_START = r"(?m)^[ \t]*"
 
-MARKDOWN: Rules = (
+LINKS: Rules = (
     (r"!\[[^\[\]\n]*\]\([^()\s]{1,2000}\)", ""),  # a picture
     (r"\[([^\[\]\n]+)\]\((?:https?://|mailto:|www\.|\.{0,2}/|#)[^)\s\[]{1,2000}\)", r"\1"),  # a link
+)
+MARKDOWN: Rules = (
+    *LINKS,
     (rf"{LINE_START}(#{{1,6}}[ \t].*[ \t])#+[ \t]*$", r"\1"),  # the closing marks of a heading
     (rf"{LINE_START}(?:>[ \t]?)*>[ \t]+", ""),  # a quotation
     (rf"{LINE_START}(?:(?:#{{1,6}}|[*•◦▪‣])[ \t]+|[-+][ \t]+(?!\d))(?:\[[ xX]\][ \t]+)?", ""),  # a heading or an item

@@ -75,6 +75,11 @@ class Layout:
         below = index + 1
         return below < len(self._texts) and bool(self._texts[below]) and not is_scene_heading(self._texts[below])
 
+    def _has_speech_after_gap(self, index: int) -> bool:
+        """Scene headings, transitions and other names are in capitals, and speech seldom is."""
+        gap, below = (*self._texts[index + 1 : index + 3], "", "")[:2]
+        return not gap and bool(below) and not below.isupper() and not is_scene_heading(below)
+
     def _names_alone(self, known: Collection[str]) -> dict[int, tuple[str, str]]:
         candidates = {}
         for index, text in enumerate(self._texts):
@@ -95,6 +100,8 @@ class Layout:
             # Copying from a PDF drops all empty lines, and copying from a word processor adds one after each line.
             counts = Counter(map(name_key, candidates.values()))
             names |= {index: name for index, name in candidates.items() if counts[name_key(name)] > 1}
+            if self.has_scenes and not usual:
+                names |= {index: name for index, name in candidates.items() if self._has_speech_after_gap(index)}
         names |= {index: name for index, name in candidates.items() if name_key(name) in known}
         return {index: (name, "") for index, name in names.items()}
 

@@ -3,8 +3,10 @@
 import re
 
 from .dialogue import tidy_tags
+from .marks import LINKS
 from .names import DIRECTION, split_name, typed_lines
 from .omissions import Omission
+from .rules import apply_rules
 from .screenplay import COMMENT_BRACKETS
 from .script_layout import Row
 
@@ -17,7 +19,8 @@ MAX_DIRECTION_LINES = 40
 
 def script_rows(script: str, left_out: list[Omission]) -> list[Row]:
     """A line with several speaker tags gives a row for each. Comments go into `left_out`."""
-    text = ESCAPED_BRACKET.sub("", "\n".join(typed_lines(script)))
+    text = apply_rules(LINKS, "\n".join(typed_lines(script)))  # a link's brackets would pass for two directions
+    text = ESCAPED_BRACKET.sub("", text)
     for opening, closing in COMMENT_BRACKETS:
         text = _without_comments(text, opening, closing, left_out)
     rows = []
