@@ -6,10 +6,12 @@ from pathlib import Path
 
 import av
 import pytest
+from support.books import paragraph, run, word_files, write_zip
 from support.documents import srt, write_epub, write_video
 from support.folders import copy, edit_config
 from support.hear import heard
 from support.paths import DEMO, ROOT
+from support.pdfs import column, pdf_bytes
 from support.speech import listen
 from support.speech_server import SpeechServer
 
@@ -203,3 +205,15 @@ def test_escape_codes_in_a_title_or_a_name_do_not_reach_the_terminal(flags, caps
     assert main(["book", "\x1b[2Jbook.md", *flags]) == 0
     shown = "".join(capsys.readouterr())
     assert "Yes" in shown and not set(shown) & set("\x1b\x07\x9b")
+
+
+@pytest.mark.parametrize("name", ["play.docx", "play.pdf", "play.html"])
+def test_script_reads_documents_as_load_text_does(name, capsys):
+    lines = ["Ann: Hello world.", "Bob: Good morning."]
+    write_zip(Path("play.docx"), word_files("".join(map(paragraph, [*lines, run("Cut this.", "<w:vanish/>")]))))
+    Path("play.pdf").write_bytes(pdf_bytes([column(lines)]))
+    Path("play.html").write_text(f"<p>{lines[0]}</p><p>{lines[1]}</p><p hidden>Cut this.</p>")
+    assert main(["script", name, "--model", "demo", "--plan"]) == 0
+    printed = capsys.readouterr()
+    assert re.findall(r"(?m)^\w{10} +(\w+) .* s +(.*)", printed.out) == [tuple(line.split(": ")) for line in lines]
+    assert ("hidden text: Cut this." in printed.err) == (name != "play.pdf")

@@ -223,3 +223,26 @@ def test_a_short_text_with_padding_at_its_end_is_still_text(encoding, padding):
     text = "Grüße aus Köln, und bis bald.\n"
     padding = padding if encoding == "utf-8" else padding.decode().encode("utf-16-le")
     assert decode(text.encode(encoding) + padding, "a.txt") == text
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "kind"),
+    [
+        ("a.txt", r"{\rtf1\ansi Hello.\par}", "RTF"),
+        ("a.fb2", '\ufeff<?xml version="1.0"?><FictionBook><p>Hello.</p></FictionBook>', "XML"),
+        ("a.mhtml", "From: <Saved by Blink>\nMIME-Version: 1.0\nContent-Type: multipart/related;\n\nHi", "MHTML"),
+        ("a.sbv", "0:00:01.000,0:00:03.000\nHello.", "SBV"),
+    ],
+)
+def test_markup_that_has_no_reader_is_refused_under_any_name(tmp_path, name, text, kind):
+    (tmp_path / name).write_text(text, "utf-8")
+    with pytest.raises(InputError, match=f"{name} holds {kind}.*cannot be read"):
+        read_text(tmp_path / name)
+    (tmp_path / name).write_text(f"It looks like this.\n\n{text}", "utf-8")
+    assert read_text(tmp_path / name).startswith("It looks like this.")
+
+
+@pytest.mark.parametrize("opening", ["<!DOCTYPE html>", "<html lang='en'>", "<?xml version='1.0'?>\n<html>"])
+def test_a_web_page_is_known_under_another_suffix(tmp_path, opening):
+    (tmp_path / "story.txt").write_text(f"{opening}<body><p>It was <b>late</b>.</p></body></html>", "utf-8")
+    assert read_text(tmp_path / "story.txt") == "It was late."

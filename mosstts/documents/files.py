@@ -1,5 +1,6 @@
 """Opens a user's text file, book or subtitles, by the suffix of its name."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,9 +19,19 @@ from .word import read_word
 SUBTITLE_SUFFIXES = (".srt", ".vtt", ".ass", ".ssa")
 MARKDOWN_SUFFIXES = (".md", ".markdown")
 HTML_SUFFIXES = (".html", ".htm", ".xhtml")
-SUFFIXES = (".txt", *MARKDOWN_SUFFIXES, ".epub", ".docx", ".pdf", *HTML_SUFFIXES, *SUBTITLE_SUFFIXES)
+FORMATTED_SUFFIXES = (".epub", ".docx", ".pdf", *HTML_SUFFIXES)  # of files whose text only their reader can give
+SUFFIXES = (".txt", *MARKDOWN_SUFFIXES, *FORMATTED_SUFFIXES, *SUBTITLE_SUFFIXES)
 # A file with any other suffix is tried as plain text.
 REFUSED_SUFFIXES = (".doc", ".odt", ".rtf", ".mobi", ".azw3")
+OPENING_CHARACTERS = 2000
+HTML_OPENING = re.compile(r"(?:<\?xml[^<>]*>\s*)?<(?:!doctype html|html[\s>])", re.IGNORECASE)
+# How the files open that would pass for plain text, and have their markup spoken.
+REFUSED_OPENINGS = {
+    "RTF": re.compile(r"\{\\rtf\d"),
+    "XML, such as FB2, Final Draft or TTML": re.compile(r"<\?xml\s"),
+    "MHTML or an e-mail": re.compile(r"(?:(?:[\w-]+:|[ \t]).*\n)*Content-Type: multipart/"),
+    "SBV captions": re.compile(r"\d+:\d\d:\d\d\.\d+,\d+:\d\d:\d\d\.\d+"),
+}
 USUALLY_SHORT_KINDS = (Kind.FRONT_MATTER, Kind.BACK_MATTER, Kind.CONTENTS, Kind.HIDDEN, Kind.NOTE, Kind.DELETED)
 MAX_UNREMARKED_CHARACTERS = 2000
 
@@ -47,7 +58,16 @@ def read_document(path: str | Path, chapters: str = "", encoding: str = "auto") 
 
 def read_as_typed(path: Path, encoding: str = "auto") -> str:
     """The file's whole text, with any markup that it has."""
-    return decode(_read_bytes(path), path.name, encoding)
+    text = decode(_read_bytes(path), path.name, encoding)
+    opening = _opening(text)
+    for kind, pattern in REFUSED_OPENINGS.items():
+        if pattern.match(opening) and not HTML_OPENING.match(opening):
+            raise InputError(f"{path.name} holds {kind}, which cannot be read. Export it as TXT, or captions as SRT.")
+    return text
+
+
+def _opening(text: str) -> str:
+    return text[:OPENING_CHARACTERS].lstrip()
 
 
 def _with_warning_of_loss(document: Document, name: str) -> Document:
@@ -87,4 +107,6 @@ def _read_whole(path: Path, encoding: str) -> Document:
         return Document.of([Section("", [Block(Kind.AS_TYPED, text)])], path.stem)
     if suffix in MARKDOWN_SUFFIXES:
         return read_markdown(text, path.name, path.stem)
+    if HTML_OPENING.match(_opening(text)):
+        return read_html(_read_bytes(path), path.name, path.stem, encoding)
     return read_plain(text, path.stem)

@@ -12,7 +12,7 @@ from .status import StatusLine
 
 
 def add_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, help="the script")
+    parser.add_argument("file", type=Path, help="the script: a text file, DOCX, PDF, HTML or EPUB")
     add_reading(parser)
     add_output(parser, "script.wav")
     add_cast(parser)
@@ -24,7 +24,6 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(flags: Namespace, status: StatusLine) -> None:
     from ...audio.saving import Saver
-    from ...documents.files import read_as_typed
     from ...rendering.report import Rendering
     from ...rendering.script import render_script
     from ...voices.library import VoiceLibrary
@@ -32,7 +31,7 @@ def run(flags: Namespace, status: StatusLine) -> None:
 
     name_output(flags, "script")
     output.check_outputs(flags)
-    text = read_as_typed(flags.file, flags.encoding)
+    text = _read_script(flags, status)
     cast = opening.open_cast(flags)
     library = VoiceLibrary.default()
     if flags.tracks and not flags.plan:
@@ -46,3 +45,19 @@ def run(flags: Namespace, status: StatusLine) -> None:
 
     track_path = partial(numbered_file, flags.tracks, suffix=flags.output.suffix) if flags.tracks else None
     output.deliver_with_tracks(flags, status, render, track_path)
+
+
+def _read_script(flags: Namespace, status: StatusLine) -> str:
+    """A text file stays as it is typed, so that messages give its own line numbers."""
+    from ...documents.files import FORMATTED_SUFFIXES, read_as_typed, read_document
+
+    if flags.file.suffix.lower() not in FORMATTED_SUFFIXES:
+        return read_as_typed(flags.file, flags.encoding)
+    document = read_document(flags.file, encoding=flags.encoding)
+    status.warn(*document.warnings)
+    if flags.plan:
+        for line in document.left_out_lines():
+            status.say(f"Left out, {line}")
+    elif document.left_out:
+        status.say(f"{document.left_out_summary()} --plan lists them.")
+    return document.text
