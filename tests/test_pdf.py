@@ -103,7 +103,10 @@ def test_a_mark_in_the_fonts_own_raised_digits_goes_if_its_page_has_that_note(re
     assert document.left_out_lines()[:2] == ["note: 1Harbour log.", "note: 2By a crane."]
 
 
-@pytest.mark.parametrize(("initial", "rest", "word"), [("W", "hen", "When"), ("A", "boat", "A boat"), ("I", "t", "It")])
+@pytest.mark.parametrize(
+    ("initial", "rest", "word"),
+    [("W", "hen", "When"), ("A", "boat", "A boat"), ("I", "t", "It"), ("“ W", "hen", "“When")],
+)
 def test_a_large_initial_joins_its_word_whenever_it_is_drawn(read, initial, rest, word):
     beside = column([f"{rest} came in at last, and all of us", "walked down to the quay to see it"], x=LEFT + 24)
     page = [Text(initial, y=TOP - 14, size=32), Text("Fog", y=740, size=18), *beside, Text("in the rain.", y=TOP - 28)]

@@ -65,8 +65,9 @@ def _with_initials(page: list[Line], body: Body, vocabulary: Vocabulary) -> list
             for place in beside:
                 lines[place] = lines[place]._replace(start=initial.start)  # they are not indented
             text = lines[first].text
-            is_word = initial.text[-1] in ONE_LETTER_WORDS and not vocabulary.has_first_word(initial.text + text)
-            lines[first] = lines[first]._replace(text=initial.text + " " * is_word + text)
+            letter = initial.text.replace(" ", "")
+            is_word = letter[-1] in ONE_LETTER_WORDS and not vocabulary.has_first_word(letter + text)
+            lines[first] = lines[first]._replace(text=letter + " " * is_word + text)
             lines[index] = initial._replace(text="")
     return lines
 
