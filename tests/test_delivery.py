@@ -203,6 +203,47 @@ def test_only_the_chapters_that_would_change_are_encoded_again():
     assert encoded(retakes=choice, author="Anonymous")[0] == ["001"]
 
 
+def test_files_under_a_chapters_earlier_number_are_named_and_kept():
+    def warnings(text, **options):
+        Path("book.md").write_text(text)
+        return [each for each in write_book("book.md", "out", Buzzer(catalog.TTS), **options).warnings if "out" in each]
+
+    text = "# Fog\n\nYes.\n\n# Sun\n\nNo."
+    assert warnings(text) == warnings(text, chapters="2") == []
+    Path("out/sample.mp3").touch()
+    (warning,) = warnings(f"# Rain\n\nWell.\n\n{text}")
+    assert "out also holds 001 Fog.mp3, 002 Sun.mp3, perhaps" in warning and Path("out/001 Fog.mp3").exists()
+
+
+def test_the_track_of_a_character_who_is_gone_is_named(capsys):
+    for script, is_named in (("Ann: Yes.\nBob: No.", False), ("Ann: Yes.\nEve: No.", True)):
+        Path("show.txt").write_text(script)
+        assert main(["script", "show.txt", *ON_DEMO, "--tracks", ".", "-o", "101.wav"]) == 0
+        report = capsys.readouterr().err
+        assert ("also holds" in report) == ("also holds 002 Bob.wav, perhaps" in report) == is_named
+
+
+def test_a_retake_in_a_chapter_that_is_not_chosen_is_not_gone():
+    text = "# Fog\n\nYes.\n\n# Sun\n\nNo."
+    Path("book.md").write_text(text)
+    options = {"engine": Buzzer(catalog.TTS), "plan_only": True}
+    retakes = {segment.id: 2 for segment in write_book("book.md", "out", **options).segments} | {"0123456789": 2}
+    Path("book.md").write_text(f"# Rain\n\n[speed 9] Well.\n\n{text}")
+    result = write_book("book.md", "out", chapters="2", retakes=retakes, **options)
+    assert "no segment has the id 0123456789, so" in result.report
+
+
+def test_a_plan_lists_nothing_empty_as_left_out():
+    Path("book.md").write_text("# Fog\n\nYes.\n\n# Sun\n\nNo.")
+    assert write_book("book.md", "out", Buzzer(catalog.TTS), plan_only=True).left_out == ()
+
+
+def test_a_file_is_refused_as_a_books_folder():
+    Path("book.md").write_text("Yes.")
+    with pytest.raises(InputError, match="is a file, but a folder is needed"):
+        write_book("book.md", "book.md", Buzzer(catalog.TTS))
+
+
 def test_a_receipt_of_format_1_opens():
     Path("chapter.mp3").write_bytes(b"audio")
     receipt = Receipt(Path(), Path("chapter.mp3"))

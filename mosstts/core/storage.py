@@ -61,6 +61,8 @@ def write_text(path: Path, text: str) -> None:
 
 def make_folder(path: Path) -> None:
     with writing(path):
+        if path.is_file():
+            raise InputError(f"{path} is a file, but a folder is needed. Choose another name for the output.")
         path.mkdir(parents=True, exist_ok=True)
 
 

@@ -87,8 +87,9 @@ def count_left_out(blocks: Iterable[Block]) -> str:
 
 
 def list_left_out(blocks: Iterable[Block]) -> list[str]:
-    """A line for each block, with its kind and its text."""
-    return [f"{block.kind.value}: {one_line(block.text)}" for block in blocks]
+    """A line for each block that has text and is not spoken, with its kind and that text."""
+    unspoken = (block for block in blocks if not block.is_spoken and block.text.strip())
+    return [f"{block.kind.value}: {one_line(block.text)}" for block in unspoken]
 
 
 def one_line(text: str) -> str:

@@ -1,12 +1,13 @@
 """Reads a book's chapters in one voice."""
 
 from collections import Counter
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ..core.errors import InputError
 from ..core.types import Audio, Request
 from ..documents.blocks import list_left_out
 from ..documents.chapter import Chapter
@@ -43,6 +44,7 @@ def render_book(
     narration = Narration(engine, replace(request, text=whole_text), render_options)
     planner = _Planner(narration, all_chapters or chapters)
     plans = {index: plan for index, plan in enumerate(map(planner.plan, chapters)) if plan.segments}
+    narration.allow_retakes_in(planner.unread(chapters))
     if render_options.plan_only:
         results = _preview(narration, plans, chapters)
     else:
@@ -71,8 +73,7 @@ def whole_plan(plans: Sequence[Rendering]) -> Rendering:
 
 def _preview(narration: Narration, plans: dict[int, Plan], chapters: Sequence[Chapter]) -> Results:
     for index, result in zip(plans, narration.preview_each(list(plans.values())), strict=True):
-        unspoken = [block for block in chapters[index].blocks if not block.is_spoken and block.text.strip()]
-        yield index, result.with_left_out(list_left_out(unspoken))
+        yield index, result.with_left_out(list_left_out(chapters[index].blocks))
 
 
 def _speak(
@@ -101,6 +102,14 @@ class _Planner:
             plan.add(chapter.text, chapter=replace(chapter, title=self._titles.get(chapter, chapter.title)))
             self._plans[chapter] = plan
         return self._plans[chapter]
+
+    def unread(self, chosen: Sequence[Chapter]) -> Iterator[Sequence[Segment]]:
+        """The segments of each chapter that was not chosen."""
+        numbers = {chapter.number for chapter in chosen}
+        for chapter in self._all_chapters:
+            if chapter.number not in numbers:
+                with suppress(InputError):  # a bad mark there must not stop the chosen chapters
+                    yield self.plan(chapter).segments
 
     def opening(self) -> list[Segment]:
         """The narrator's first segments, among which a made-up voice finds its anchor."""

@@ -15,7 +15,7 @@ from ..audio.delivery import FILE_FORMATS, NO_PRESET, Delivery, Tags, require_am
 from ..audio.files import FORMATS, check_destination
 from ..core.cues import clock
 from ..core.errors import InputError, WriteError
-from ..core.filenames import numbered_file
+from ..core.filenames import leftover_warnings, numbered_file
 from ..core.messages import Message
 from ..core.storage import make_folder, require_unprotected
 from ..core.types import Audio, OnProgress, Progress, Request, ignore_progress
@@ -95,6 +95,9 @@ class BookFiles:
         if options.get("plan_only"):
             return self._plan(engine, request, options).with_warnings(warnings)
         self._check_destinations()
+        if not self._is_one_file:
+            whole = self._document.all_chapters or self._document.chapters
+            warnings += leftover_warnings(list(map(self._chapter_path, whole)))
         on_progress(Progress("checking", 0, 1, warnings=tuple(warnings)))
 
         chapters = self._document.chapters

@@ -1,6 +1,6 @@
 """Speaks planned segments from start to end. Texts, dialogues, scripts, dubs and books all come through here."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import ClassVar
@@ -73,6 +73,10 @@ class Narration:
         return Plan(
             self.engine, self.request, self._pronunciations, self._options.speed, self._with_quotes, self._numbers
         )
+
+    def allow_retakes_in(self, unread_chapters: Iterable[Sequence[Segment]]) -> None:
+        """A retake in one of these chapters, which this render leaves out, is not reported as gone."""
+        self._recorder.unread_chapters = unread_chapters
 
     def new_timeline(self, write: WriteAudio | None = None) -> Timeline:
         return Timeline(self.engine.sample_rate, self.engine.channels, write)

@@ -11,6 +11,7 @@ from ...audio.files import check_destination
 from ...audio.saving import Saved, Saver, TrackPath
 from ...audio.video import VideoWriter
 from ...core.errors import InputError
+from ...core.filenames import leftover_warnings
 from ...core.storage import require_unprotected, write_text
 from ...rendering.options import WriteAudio
 from ...rendering.report import Rendering
@@ -80,7 +81,9 @@ def _conclude(flags: Namespace, status: StatusLine, result: Rendering, saved: Sa
     if result.is_plan:
         show_plan(flags, status, result)
         return
-    report(flags, status, result.delayed(saved.delay).with_warnings(saved.warnings))
+    # The mix may be numbered too, and stand among its tracks.
+    leftovers = leftover_warnings([*saved.tracks, flags.output]) if saved.tracks else []
+    report(flags, status, result.delayed(saved.delay).with_warnings([*saved.warnings, *leftovers]))
     status.say(": ".join(filter(None, [f"Wrote {flags.output}", saved.levels])))
     for track in saved.tracks:
         status.say(f"Wrote {track}")

@@ -1,7 +1,7 @@
 """Gets a good take of every segment: holds the voices, retries bad takes, and stores what is finished."""
 
 from collections import deque
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice
@@ -66,6 +66,8 @@ class TakeRecorder:
         self._archive: Archive | None = None
         self._reuses_takes = True
         self.stats = RenderStats(self._progress)
+        # The segments of each chapter that was not chosen. They are looked at only to find a retake's id.
+        self.unread_chapters: Iterable[Sequence[Segment]] = ()
         if options.listener is not None:
             self.stats.notes.append("The listener checked the words of every take.")
 
@@ -75,8 +77,7 @@ class TakeRecorder:
             Wanted(segment, identity, segment is segments[0], self._retakes.get(identity.id, FIRST_TAKE))
             for segment, identity in identify(segments).items()
         ]
-        ids = {each.identity.id for each in wanted}
-        gone = [segment_id for segment_id in self._retakes if segment_id not in ids]
+        gone = self._gone_ids(wanted)
         if gone:
             self.stats.warn(gone_warning(gone))
         if self._is_greedy and any(each.number != FIRST_TAKE for each in wanted):
@@ -122,6 +123,14 @@ class TakeRecorder:
             with closing(self._attempt(queue)) as attempts:
                 for _ in attempts:
                     yield from self._pop_finished(queue)
+
+    def _gone_ids(self, wanted: Sequence[Wanted]) -> list[str]:
+        """The chosen ids that no segment of the whole work has."""
+        gone = self._retakes.keys() - {each.identity.id for each in wanted}
+        unread = iter(self.unread_chapters)
+        while gone and (segments := next(unread, None)) is not None:
+            gone -= {identity.id for identity in identify(segments).values()}
+        return [segment_id for segment_id in self._retakes if segment_id in gone]
 
     def _open_archive(self) -> Archive | None:
         self._store = self._store or self._open_store()
