@@ -22,7 +22,10 @@ MIN_CUE_SECONDS = 0.2
 
 
 def cues_of_words(words: list[Cue], audio: Audio) -> list[Cue]:
-    """The cues of the words that were heard in the audio. They are in order, and do not overlap."""
+    """The cues of the words that were heard in the audio. They are in order, and do not overlap.
+
+    They stop where Whisper has lost its place, so that what follows can be heard afresh.
+    """
     sounds = silence.sounds(audio, MIN_PAUSE_SECONDS)
     groups = [part for sentence in _sentences(words) for part in _short_enough(sentence)]
     cues: list[Cue] = []
@@ -38,6 +41,11 @@ def cues_of_words(words: list[Cue], audio: Audio) -> list[Cue]:
         start = max(earliest, _nearest(onsets, start))
         end = _nearest(offsets, min(end + DECAY_SECONDS, next_start))
         text = "".join(word.text for word in group).strip()
+        if cues and end - start < MIN_CUE_SECONDS:
+            # Without time of its own, a cue is Whisper repeating itself, or words put on a sound that is taken.
+            is_repeated = any(cue.text == text for cue in cues)
+            if is_repeated or group[-1].end <= groups[index - 1][-1].end:
+                break
         cues.append(Cue(start, max(end, start + MIN_CUE_SECONDS), text))
     return cues
 
