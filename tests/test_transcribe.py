@@ -54,13 +54,22 @@ def test_each_word_of_a_long_recording_is_written_once_at_its_time(length):
 def test_a_loop_is_left_out_and_the_speech_after_it_is_heard_again(loop, step):
     class Looper(Counter):
         def time_words(self, audio, language, on_progress):
-            words, code = super().time_words(audio, language, on_progress)
+            words, code, _ = super().time_words(audio, language, on_progress)
             if words[0].text == " W0.":
                 end = words[1].end
                 words[2:] = [Cue(end + (n - 1) * step, end + n * step, text) for n, text in enumerate(loop * 9)]
             return TimedWords(words, code)
 
     assert mosstts.transcribe(Looper(1), bursts([0.3, 2, 4, 6])).text == "W0. W1. W2. W3."
+
+
+def test_speech_after_a_loop_at_the_start_of_a_window_is_not_skipped():
+    class Looper(Counter):
+        def time_words(self, audio, language, on_progress):
+            heard = super().time_words(audio, language, on_progress)
+            return TimedWords([], "en", loop_end=3.0) if heard.words[0].text == " W0." else heard
+
+    assert mosstts.transcribe(Looper(1), bursts([0.3, 2, 4, 6])).text == "W2. W3."
 
 
 def test_the_node_names_a_wrong_language_and_a_video_without_sound():

@@ -185,6 +185,7 @@ class TimedWords(NamedTuple):
 
     words: list[Cue]
     language: str  # a code such as `en`
+    loop_end: float | None = None  # the second at which a phrase ends that was left out for repeating itself
 
 
 class Listener(Protocol):

@@ -35,6 +35,11 @@ def spoken_phrases(phrases: list[Phrase], no_speech_probability: float, decode: 
         yield phrase
 
 
+def loop_end(phrases: list[Phrase], decode: Decode) -> float | None:
+    """The end of the first phrase that repeats itself. Speech may go on from there."""
+    return next((phrase.end for phrase in phrases if _repeats_itself(decode(phrase.ids))), None)
+
+
 def timed_words(ids: list[int], spans: list[Span], decode: Decode) -> list[Cue]:
     """Joins a phrase's tokens into words. Punctuation stays with its word, but takes none of the time."""
     pieces = _whole_characters(ids, spans, decode)

@@ -76,8 +76,10 @@ def transcribe(
         if silent_seconds > LEAD_SECONDS:
             recording.advance(silent_seconds)
             continue
-        words, code = listener.time_words(window, language, report)
+        words, code, loop_end = listener.time_words(window, language, report)
         window_cues, heard_seconds = _settled_cues(words, window)
+        if not window_cues and loop_end is not None:
+            heard_seconds = min(heard_seconds, loop_end)
         if window_cues and code not in codes:
             codes.append(code)
         offset = recording.position

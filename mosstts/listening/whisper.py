@@ -28,7 +28,7 @@ from ..text.languages import CODES
 from .alignment import CrossAttention
 from .decoding import TextDecoder
 from .deferred import DeferredListener
-from .phrases import spoken_phrases, timed_words
+from .phrases import loop_end, spoken_phrases, timed_words
 from .sizes import SIZES
 
 RATE = 16000
@@ -95,7 +95,7 @@ class Whisper:
             for phrase in spoken_phrases(phrases, no_speech_probability, self._tokenizer.decode):
                 spans = attention.token_spans(phrase, window.seconds)
                 words += timed_words(phrase.ids, spans, self._tokenizer.decode)
-        return TimedWords(words, code or "en")
+        return TimedWords(words, code or "en", loop_end(phrases, self._tokenizer.decode))
 
     @contextmanager
     def _running(self, on_progress: OnProgress) -> Iterator[tuple[Any, ExitStack, Callable[[], None]]]:
