@@ -1,5 +1,6 @@
 import io
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -144,6 +145,53 @@ def test_doctor_says_what_fits_and_shows_no_secret(capsys, monkeypatch):
     shown = capsys.readouterr().out
     assert re.search(r"\ntts +does not fit.*not downloaded", shown) and re.search(r"\nlocal-v1.5 +fits in int8", shown)
     assert "HF_TOKEN" in shown and "s3cret" not in shown
+
+
+def test_doctor_names_a_kernel_setting_and_a_kernel_folder_that_cannot_work(capsys, monkeypatch, tmp_path):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("MOSSTTS_KERNELS", "pytorch")
+    monkeypatch.setenv("MOSSTTS_KERNELS_DIR", str(tmp_path / "file" / "kernels"))
+    assert main(["doctor", "--device", "cpu"]) == 0
+    shown = capsys.readouterr().out
+    assert "MOSSTTS_KERNELS is ignored" in shown and re.search(r"Folder for kernels: .* \(NOT A FOLDER\)", shown)
+
+
+CTRL_C_IN_AN_IMPORT = """
+import signal, sys
+from mosstts.cli import main
+
+class Finder:
+    def find_spec(self, name, *_):
+        if name == sys.argv[1]:
+            sys.meta_path.remove(self)
+            signal.raise_signal(signal.SIGINT)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.meta_path.insert(0, Finder())
+sys.exit(main(["doctor"]))
+"""
+
+
+def test_ctrl_c_while_numpy_is_imported_is_not_swallowed_by_torch():
+    command = [sys.executable, "-c", CTRL_C_IN_AN_IMPORT, "numpy.linalg"]
+    ended = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, check=False)
+    assert (ended.returncode, ended.stderr) == (130, "mosstts: cancelled\n")
+
+
+def test_ctrl_c_that_a_library_turns_into_another_error_still_cancels(capsys, monkeypatch):
+    def importing(device):
+        try:
+            signal.raise_signal(signal.SIGINT)
+        except KeyboardInterrupt:
+            raise ImportError("initialization failed") from None
+
+    monkeypatch.setattr("mosstts.cli.diagnostics.machine.describe", importing)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert main(["doctor"]) == 130 and capsys.readouterr().err == "mosstts: cancelled\n"
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def test_verify_runs_a_checkpoints_code_only_with_consent(tmp_path, capsys):

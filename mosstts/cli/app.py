@@ -11,6 +11,7 @@ from .commands import book, doctor, dub, quantize, say, script, serve, transcrib
 from .commands.field_names import field_names
 from .commands.inputs import named_inputs
 from .commands.status import StatusLine
+from .interrupts import interruptible
 
 COMMANDS = (say, script, dub, book, transcribe, serve, voices, quantize, doctor, verify)
 # Exit statuses.
@@ -43,7 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         flags = parser().parse_args(arguments)
         status.field_names = field_names(flags)
-        with protecting(named_inputs(flags)):
+        with interruptible(), protecting(named_inputs(flags)):
             flags.run(flags, status)
     except MossError as error:
         status.say(Message("mosstts: {error}", error=error.message))

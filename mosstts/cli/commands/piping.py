@@ -21,6 +21,8 @@ READER_LEFT = (errno.EPIPE, errno.EINVAL)  # Windows gives the second
 
 
 def check_pipe(flags: Namespace) -> None:
+    if sys.stdout is None:  # as under pythonw
+        raise InputError("-o - needs standard output, which is closed. Name a file instead.")
     if sys.stdout.isatty() and not flags.plan:
         raise InputError("-o - would write audio to the terminal. Pipe it to a player, as in `| ffplay -`.")
     if output.delivery_of(flags) != Delivery():

@@ -79,7 +79,7 @@ class StatusLine:
 
 def show(text: str) -> None:
     """Prints a result to standard output, whose encoding on Windows may not hold every character."""
-    encoding = sys.stdout.encoding or "utf-8"
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"  # a closed standard output is None
     print(_printable(text).encode(encoding, "replace").decode(encoding), flush=True)
 
 

@@ -20,14 +20,14 @@ from ...engine import catalog
 from ...kernels import selection
 from ...kernels.cpu import probe as cpu_probe
 from ...kernels.cuda import probe
-from ...kernels.placement import Placement
+from ...kernels.placement import SETTING, Placement
 from ...models import sizing
 from ...runtime.device import placements
 from ...runtime.memory import free_bytes
 
 PACKAGES = """numpy scipy av tokenizers sentencepiece safetensors huggingface_hub aiohttp transformers unicode-rbnf
     pypinyin markdown-it-py llvmlite flash-attn"""
-SETTINGS = ("HF_ENDPOINT", "HF_TOKEN", "MOSSTTS_API_KEY", "MOSSTTS_KERNELS", "PYTORCH_CUDA_ALLOC_CONF")
+SETTINGS = ("HF_ENDPOINT", "HF_TOKEN", "MOSSTTS_API_KEY", SETTING, "PYTORCH_CUDA_ALLOC_CONF")
 GIB = 2**30
 
 
@@ -67,7 +67,9 @@ def _environment() -> Iterator[str]:
     """Only the variables' names are shown, because some hold secrets."""
     names = [name for name in SETTINGS if os.environ.get(name)]
     yield f"Set in the environment: {', '.join(names) or 'nothing of ours'}"
-    for kind in ("models", "voices", "resume"):
+    if os.environ.get(SETTING, "") not in ("", "torch"):
+        yield f"{SETTING} is ignored. Its only value is torch, in lower case and without spaces."
+    for kind in ("models", "voices", "resume", "kernels"):
         yield f"Folder for {kind}: {_folder(default_folder(kind))}"
 
 
@@ -95,8 +97,11 @@ def _folder(path: Path) -> str:
     """The path without the user's name, and the room on its disk. The folder may not exist yet."""
     shown = str(path).replace(str(Path.home()), "~")
     existing = path.absolute()
-    while not existing.exists() and existing != existing.parent:
+    # `Path.exists` raises inside a folder that may not be entered.
+    while not os.access(existing, os.F_OK) and existing != existing.parent:
         existing = existing.parent
+    if not existing.is_dir():
+        return f"{shown} (NOT A FOLDER)"
     if not os.access(existing, os.W_OK):
         return f"{shown} (READ-ONLY)"
     return f"{shown} ({shutil.disk_usage(existing).free / 1e9:.0f} GB free)"
