@@ -18,6 +18,11 @@ def test_the_clean_ups_keep_every_letter(text):
         assert [c for c in cleaned if c in "a中"] == [c for c in text if c in "a中"]
 
 
+def test_a_language_code_may_name_a_region():
+    names = {"en-US": "English", "pt_BR": "Portuguese", "es-419": "Spanish", "zh-CN": "Chinese", "zh-HK": "Cantonese"}
+    assert {code: language_name(code) for code in names} == names
+
+
 def test_languages_by_name_or_code():
     spellings = ["auto", "zh", " EN ", "french", "Farsi"]
     assert [language_name(spelling) for spelling in spellings] == [

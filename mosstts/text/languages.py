@@ -26,6 +26,8 @@ SPELLINGS = {
     "persian": NAMES["fa"],
     "farsi": NAMES["fa"],
 }
+REGIONAL_CODE = re.compile(r"([a-z]{2,3})[-_](?:[a-z]{2}|\d{3})")  # such as en-US, pt_BR or es-419
+REGIONAL_SPELLINGS = {"zh-hk": "yue", "zh-mo": "yue"}  # in speech software these mean Cantonese
 
 # How many frames of 80 ms a character takes, as the official app estimates it. Segments are cut by these numbers, and
 # stored takes are found by their segment's text, so a change here has takes made again.
@@ -44,6 +46,8 @@ def language_name(spelling: str | None) -> str | None:
     key = (spelling or "").strip().lower()
     if key in ("", "auto"):
         return None
+    if regional := REGIONAL_CODE.fullmatch(key):
+        key = REGIONAL_SPELLINGS.get(key.replace("_", "-"), regional[1])
     if key not in SPELLINGS:
         raise InputError(
             Message(
