@@ -31,6 +31,7 @@ from mosstts.decode.batch import Batch
 from mosstts.engine import catalog
 from mosstts.models.remote import take_json
 from mosstts.server import replies, routes, running
+from mosstts.server.worker import MAX_UNREAD_SECONDS, Worker
 
 TEXT = "Good morning, how are you today?"
 LONG = " ".join(sentences(150))
@@ -103,7 +104,9 @@ def test_openais_client_gets_the_words_in_the_voice_whole_streamed_and_as_events
     assert int(whole.response.headers["Content-Length"]) == len(whole.content)
     assert whole.response.headers["Content-Type"] == FORMATS[format_name].media_type
     assert heard(whole.content, format_name) == (words_of(TEXT), {"female"})
-    assert heard(speak(client, response_format=format_name).content, format_name) == (words_of(TEXT), {"male"})
+    usual = speak(client, "Thank you.", response_format=format_name)
+    assert heard(usual.content, format_name) == (["thank", "you"], {"male"})
+    assert ("Content-Length" in usual.response.headers) == (format_name == "flac")
 
     events = events_of(speak(client, voice={"id": "Zoë"}, response_format=format_name, stream_format="sse").content)
     assert len(events) > 4 and events[-1]["type"] == "speech.audio.done"
@@ -149,6 +152,7 @@ def test_openais_voices_are_steady_also_after_a_restart_and_the_library_wins(dem
         assert names[:3] == ["Bob", "nova", "Zoë"] and names.count("nova") == 1
         assert set(names) >= {"alloy", "ash", "ballad", "coral", "echo", "fable", "onyx", "sage", "shimmer", "verse"}
         assert [model.id for model in client.models.list()] == ["demo"] == [client.models.retrieve("tts-1").id]
+        assert [model["id"] for model in call(f"{url}/audio/models")[1]["models"]] == ["demo"]
 
 
 @pytest.mark.parametrize("name", ["ttsd", "voice-generator"])
@@ -164,9 +168,19 @@ def test_a_model_for_dialogue_or_design_speaks_plain_input_in_a_steady_voice(dem
 def test_instructions_reach_the_model_and_what_is_ignored_is_named(client, demo, monkeypatch):
     asked, job = [], demo.family.job
     monkeypatch.setattr(demo.family, "job", lambda request, encode: asked.append(request) or job(request, encode))
-    answer = speak(client, "Hello zebra.", instructions="Slowly.", extra_body={"pitch": 2})
+    answer = speak(client, "Hello zebra.", instructions="Slowly.", extra_body={"pitch": 2, "language": "en-US"})
     warnings = " ".join(json.loads(answer.response.headers["X-MossTTS-Warnings"]))
     assert asked[0].instruction == "Slowly." and "zebra" in warnings and "'pitch'" in warnings
+    assert asked[0].language == "English"
+
+
+def test_a_sentence_without_words_is_a_short_silence(client):
+    for text, format_name in zip(["* * *", "…", "😀", "---", " . ", "[speed 2]"], FORMATS, strict=True):
+        answer = speak(client, text, response_format=format_name)
+        audio = decoded(answer.content, format_name)
+        assert audio.seconds == pytest.approx(0.5, abs=0.1) and audio.samples.abs().max() < 1e-4
+        assert "has no words" in answer.response.headers["X-MossTTS-Warnings"]
+    assert speak(client, "[pause 2.5s]").content == bytes(2 * 60000)
 
 
 def test_bad_requests_get_openais_errors(client, url, library):
@@ -178,6 +192,7 @@ def test_bad_requests_get_openais_errors(client, url, library):
         ({"text": 5}, 400, "input"),
         ({"text": "Hello. " * 600}, 413, "input"),
         ({"text": "Hello. [pause 600s] Yes.", "speed": 0.25}, 413, "input"),
+        ({"text": "[pause 600s]", "speed": 0.25}, 413, "input"),
         ({"instructions": "x" * 300_000}, 413, None),
         ({"voice": "nobody"}, 400, "voice"),
         ({"voice": "../outside"}, 400, "voice"),
@@ -197,7 +212,9 @@ def test_bad_requests_get_openais_errors(client, url, library):
     for body in (b"", b"[]", b"{", b"\xff\xfe\x00", b"[" * 100_000, b"{}", b'{"input": "Yes \\ud800"}'):
         assert call(f"{url}/audio/speech", body)[0] == 400
     status, answer = call(url.replace("/v1", "/audio/speech"), b"{}")
-    assert status == 404 and "ends in /v1" in answer["error"]["message"]
+    assert status == 404 and "POST /audio/speech. " in answer["error"]["message"]
+    assert "ends in /v1" in answer["error"]["message"]
+    assert "line 1 column 15" in call(f"{url}/audio/speech", b'{"input": "Yes\nNo"}')[1]["error"]["message"]
     assert heard(speak(client).content)[0] == words_of(TEXT)
 
 
@@ -245,6 +262,30 @@ def test_a_reader_that_stalls_holds_nobody_up_and_the_queue_has_a_limit(demo):
         with streaming(client, stalling), pytest.raises(openai.RateLimitError) as caught:
             speak(client)
         assert caught.value.response.headers["Retry-After"]
+
+
+def test_the_worker_makes_no_more_than_a_little_ahead_of_a_reader(demo):
+    made = []
+
+    def pieces(batch):
+        for second in range(100):
+            made.append(second)
+            yield mosstts.Audio(torch.zeros(1, 10), 10)
+
+    def nothing(batch):
+        yield from ()
+
+    async def read_late(worker):
+        with worker.running(pieces) as ticket:
+            await worker.finish(nothing)  # the worker takes tasks in order, so the first has gone as far as it may
+            assert len(made) == MAX_UNREAD_SECONDS + 1
+            assert len([piece async for piece in ticket.pieces()]) == 100
+
+    worker = Worker(demo)
+    try:
+        asyncio.run(read_late(worker))
+    finally:
+        worker.stop()
 
 
 def test_a_reader_that_stalls_for_long_is_dropped(url, monkeypatch):

@@ -73,8 +73,9 @@ def test_the_first_sound_comes_after_a_few_frames_and_leaving_frees_the_row(demo
     ids=["cloned", "held", "heading", "dialogue"],
 )
 def test_a_long_text_streams_with_the_words_voices_times_and_level_of_its_render(demo, request_):
-    rendered = mosstts.render(demo, request_, head_handle=0.5, loudness=-24)
-    stream = mosstts.stream(demo, request_, head_handle=0.5, loudness=-24)
+    options = {"head_handle": 0.5, "tail_handle": 0.7, "loudness": -24}
+    rendered = mosstts.render(demo, request_, **options)
+    stream = mosstts.stream(demo, request_, **options)
     audio = joined(stream)
     heard, expected = listen(audio), listen(rendered.audio)
     assert [(word.text, word.voice) for word in heard] == [(word.text, word.voice) for word in expected]
@@ -85,6 +86,12 @@ def test_a_long_text_streams_with_the_words_voices_times_and_level_of_its_render
     for take in stream.result.segments:
         samples = audio.samples[:, round(take.start * audio.rate) : round(take.end * audio.rate)]
         assert loudness(samples, audio.rate) == pytest.approx(-24, abs=1.5)
+
+
+def test_pieces_grow_from_3_frames_to_2_seconds(demo):
+    request = Request(sentences(1, words=(20, 20))[0], voices=MALE)
+    lengths = [piece.seconds for piece in mosstts.stream(demo, request, single_take=True)][:-1]
+    assert lengths == sorted(lengths) and (lengths[0], lengths[-1]) == (0.24, 2)
 
 
 def test_a_model_that_cannot_clone_goes_on_from_the_first_segment(demo, monkeypatch):
@@ -235,6 +242,12 @@ def test_say_writes_only_audio_to_standard_output(capfdbinary, tmp_path, format_
     printed = capfdbinary.readouterr()
     assert said(decoded(printed.out, format_name)) == words_of("Hello world. Thank you.")
     assert b"Length:" in printed.err and "Thank you." in (tmp_path / "a.srt").read_text()
+
+
+def test_say_refuses_a_closed_standard_output(capsys, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", None)
+    assert cli.main(["say", "Hello.", "--model", "demo", "-o", "-"]) == 2
+    assert "which is closed" in capsys.readouterr().err
 
 
 def test_say_writes_as_it_goes_and_ends_quietly_when_its_reader_does():

@@ -26,7 +26,9 @@ MAX_ORDER_BYTES = 256 << 10
 MAX_TAKE_BYTES = 32 << 20  # two minutes of recordings at 48 kHz in stereo
 BODY_SECONDS = 60  # in which a body must have arrived
 OPEN_ROUTES = ("/health",)
-ROUTE_HELP = "Speech is at POST /v1/audio/speech, so a client's base URL ends in /v1."
+ROUTE_HELP = "Speech is at POST /v1/audio/speech. A client's base URL ends in /v1, unless the client adds that itself."
+MAX_SHOWN_PATH_CHARS = 100
+NOT_JSON = 'The body is not a JSON object in UTF-8, such as {"input": "Hello.", "voice": "alloy"}.'
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
@@ -58,6 +60,7 @@ class Routes:
         application.router.add_get("/health", self.health)
         application.router.add_get("/v1/models", self.models)
         application.router.add_get("/v1/models/{model:.+}", self.model)
+        application.router.add_get("/v1/audio/models", self.audio_models)
         application.router.add_get("/v1/audio/voices", self.voices)
         application.router.add_post("/v1/audio/speech", self.speech)
         application.router.add_post(take_json.ROUTE, self.take)
@@ -72,6 +75,10 @@ class Routes:
     async def model(self, request: web.Request) -> web.Response:
         """Any model's name leads to the one that is served."""
         return web.json_response(self._card)
+
+    async def audio_models(self, request: web.Request) -> web.Response:
+        """Open WebUI asks here, in place of OpenAI's route."""
+        return web.json_response({"models": [self._card]})
 
     async def voices(self, request: web.Request) -> web.Response:
         """OpenAI's specification has no such list. This is the shape that Open WebUI reads."""
@@ -107,7 +114,7 @@ class Routes:
                 require_access(request, self._key)
             return await handler(request)
         except web.HTTPException as error:
-            return ApiError(error.status, f"{error.reason}. {ROUTE_HELP}").response()
+            return ApiError(error.status, _route_message(request, error)).response()
         except Exception as error:
             return ApiError.of(error).response()
 
@@ -123,16 +130,23 @@ class Routes:
             self._open_requests -= 1
 
 
+def _route_message(request: web.Request, error: web.HTTPException) -> str:
+    """It names the path, because a client's settings do not show what the client makes of its base URL."""
+    return f"{error.reason}: {request.method} {request.rel_url.raw_path[:MAX_SHOWN_PATH_CHARS]}. {ROUTE_HELP}"
+
+
 async def _read_json(request: web.Request, max_bytes: int) -> dict[str, Any]:
     try:
         data = await asyncio.wait_for(_read_body(request, max_bytes), BODY_SECONDS)
         body = json.loads(data)
     except asyncio.TimeoutError:
         raise ApiError(408, f"The body did not arrive within {BODY_SECONDS} s. Send it again.") from None
+    except json.JSONDecodeError as error:
+        raise ApiError(400, f"{NOT_JSON} {error}.") from None
     except (ValueError, RecursionError, web.RequestPayloadError):
         body = None
     if not isinstance(body, dict):
-        raise ApiError(400, 'The body is not a JSON object in UTF-8, such as {"input": "Hello.", "voice": "alloy"}.')
+        raise ApiError(400, NOT_JSON)
     return body
 
 

@@ -1,19 +1,26 @@
 """What the worker does for a request: speak an order, or make one take."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
+import torch
+
 from ..core.messages import Message
-from ..core.types import OnProgress, Request, Take, Voice
+from ..core.types import Audio, OnProgress, Request, Take, Voice
 from ..engine.base import Engine
 from ..engine.catalog import Ability, ModelInfo
 from ..engine.live import LiveBatch
 from ..rendering.options import DEFAULT_LUFS, Options
-from ..rendering.streaming.pieces import Pieces, wait_for
-from ..rendering.streaming.speech import LiveSpeech, live_speech
+from ..rendering.report import RenderStats
+from ..rendering.streaming.pieces import Pieces, in_seconds, wait_for
+from ..rendering.streaming.speech import live_speech
+from ..text.delivery import without_marks
+from ..text.spoken import has_words, total_pause_seconds
 from .errors import FIELD_NAMES, ApiError, log
 from .order import Order
 
 MAX_AUDIO_SECONDS = 30 * 60  # that an order is expected to last. Only pause marks or a low speed make it that long
+WORDLESS_SECONDS = 0.5
 
 
 class OrderedSpeech:
@@ -23,26 +30,40 @@ class OrderedSpeech:
         self._request = _request(order, voice, engine.info)
         is_sound = self._request.task == "sound"
         self._options = Options(loudness=None if is_sound else DEFAULT_LUFS, on_progress=on_progress)
-        self._speech: LiveSpeech | None = None
+        self._stats = RenderStats(on_progress)
 
     def pieces(self, batch: LiveBatch) -> Pieces[None]:
-        self._speech = live_speech(self._engine, self._request, self._options)
-        minutes = self._speech.expected_seconds / self._order.speed / 60
-        if minutes > MAX_AUDIO_SECONDS / 60:
-            message = f"input would last {minutes:.0f} minutes, and the limit is {MAX_AUDIO_SECONDS // 60}. Shorten it."
-            raise ApiError(413, message, "input")
-        result = yield from self._speech.pieces(batch)
+        text = self._order.input
+        if text.strip() and not has_words(without_marks(text)):
+            yield from self._silence(total_pause_seconds(text) or WORDLESS_SECONDS)
+            return
+        speech = live_speech(self._engine, self._request, self._options)
+        self._stats = speech.stats
+        self._require_bounded(speech.expected_seconds)
+        result = yield from speech.pieces(batch)
         for take in result.segments:
             if take.doubt:  # the words stay out of the log, because they are the client's
                 log.warning("The take at %.1f s of an answer %s.", take.start, take.doubt)
 
     def outcome(self) -> tuple[list[str], dict[str, int]]:
         """The warnings so far, and the usage as OpenAI states it."""
-        assert self._speech is not None
-        stats = self._speech.stats
+        stats = self._stats
         warnings = [Message.of(warning).spelled(FIELD_NAMES) for warning in (*stats.warnings, *self._order.warnings)]
         total = stats.prompt_tokens + stats.steps
         return warnings, {"input_tokens": stats.prompt_tokens, "output_tokens": stats.steps, "total_tokens": total}
+
+    def _require_bounded(self, seconds: float) -> None:
+        minutes = seconds / self._order.speed / 60
+        if minutes > MAX_AUDIO_SECONDS / 60:
+            message = f"input would last {minutes:.0f} minutes, and the limit is {MAX_AUDIO_SECONDS // 60}. Shorten it."
+            raise ApiError(413, message, "input")
+
+    def _silence(self, seconds: float) -> Iterator[Audio]:
+        """Clients send a text sentence by sentence, also a lone "* * *" or emoji, and an error would interrupt them."""
+        self._require_bounded(seconds)
+        self._stats.warn("input has no words, so the answer is silence.")
+        rate = self._engine.sample_rate
+        return in_seconds(Audio(torch.zeros(1).expand(self._engine.channels, round(seconds * rate) or 1), rate))
 
 
 def one_take(request: Request, on_progress: OnProgress, batch: LiveBatch) -> Pieces[Take]:
