@@ -25,14 +25,17 @@ def best_segments(own: Sequence[Segment], model: ModelInfo) -> list[Segment]:
 
 
 def anchors(own: Sequence[Segment], model: ModelInfo, max_frames: float) -> list[Segment]:
-    """The speaker's segments that are long enough, or else one that is joined from the short ones."""
+    """The speaker's segments that are long enough, and as a last resort one that is joined from the others."""
     half_segment_seconds = max_frames / model.frame_rate / 2  # only a very low max_new_tokens makes this the limit
     long_enough = [
         segment
         for segment in best_segments(own, model)
         if min(segment.seconds, segment.aimed_seconds) >= min(MIN_SECONDS, half_segment_seconds)
     ]
-    return long_enough or [_joined(own, min(JOINED_SECONDS, half_segment_seconds))]
+    others = [segment for segment in own[:MAX_CANDIDATES] if segment not in long_enough]
+    if len(long_enough) == MAX_AUDITIONS or not others:
+        return long_enough
+    return [*long_enough, _joined(others, min(JOINED_SECONDS, half_segment_seconds))]
 
 
 def _joined(own: Sequence[Segment], seconds: float) -> Segment:
