@@ -119,7 +119,7 @@ def test_the_kernels_are_the_default_and_a_setting_turns_them_off(monkeypatch):
     assert probe.obstacle() is None
     assert Transformer(Weights(RandomTensors(), FLOAT32), SPECS["gpt2"]).cpu_passes is not None
     assert "CpuLinear" in "\n".join(machine.describe(CPU))
-    monkeypatch.setenv("MOSSTTS_KERNELS", "torch")
+    monkeypatch.setenv("MOSSTTS_KERNELS", "Torch ")  # as Windows' `set` may leave it
     assert Transformer(Weights(RandomTensors(), FLOAT32), SPECS["gpt2"]).cpu_passes is None
     assert "Our CPU kernels are off, so PyTorch's slower ones run: MOSSTTS_KERNELS is torch" in machine.describe(CPU)
 

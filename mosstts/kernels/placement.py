@@ -1,11 +1,17 @@
 """Where a module's weights go, and in which form."""
 
+import os
 from dataclasses import dataclass, replace
 
 import torch
 
 QUANTIZED = ("int8", "int4")
 SETTING = "MOSSTTS_KERNELS"  # "torch" turns our own kernels off
+
+
+def chosen_kernels() -> str:
+    """The setting's value. On Windows, `set NAME=torch && ...` leaves a space at its end."""
+    return os.environ.get(SETTING, "").strip().lower()
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from ...engine import catalog
 from ...kernels import selection
 from ...kernels.cpu import probe as cpu_probe
 from ...kernels.cuda import probe
-from ...kernels.placement import SETTING, Placement
+from ...kernels.placement import SETTING, Placement, chosen_kernels
 from ...models import sizing
 from ...runtime.device import placements
 from ...runtime.memory import free_bytes
@@ -67,8 +67,8 @@ def _environment() -> Iterator[str]:
     """Only the variables' names are shown, because some hold secrets."""
     names = [name for name in SETTINGS if os.environ.get(name)]
     yield f"Set in the environment: {', '.join(names) or 'nothing of ours'}"
-    if os.environ.get(SETTING, "") not in ("", "torch"):
-        yield f"{SETTING} is ignored. Its only value is torch, in lower case and without spaces."
+    if chosen_kernels() not in ("", "torch"):
+        yield f"{SETTING} is ignored. Its only value is torch."
     for kind in ("models", "voices", "resume", "kernels"):
         yield f"Folder for {kind}: {_folder(default_folder(kind))}"
 

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import os
 from collections.abc import Iterator
 
 import torch
@@ -10,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .. import sampling
-from ..placement import SETTING, Placement
+from ..placement import SETTING, Placement, chosen_kernels
 from . import instruction_sets, layout
 from .library import Library, load
 from .linear import CpuLinear
@@ -56,7 +55,7 @@ def obstacle() -> str | None:
 
 
 def _outcome() -> Library | str:
-    if os.environ.get(SETTING) == "torch":
+    if chosen_kernels() == "torch":
         return f"{SETTING} is torch"
     return _probe()
 

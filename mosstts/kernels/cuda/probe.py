@@ -2,7 +2,6 @@
 
 import functools
 import math
-import os
 from collections.abc import Iterator
 
 import torch
@@ -10,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .. import sampling
-from ..placement import SETTING, Placement
+from ..placement import SETTING, Placement, chosen_kernels
 from ..quantized import Int4, Int8
 from . import operators
 
@@ -28,7 +27,7 @@ def serves(placement: Placement) -> bool:
 
 def obstacle(device: torch.device, dtype: torch.dtype) -> str | None:
     """Why our kernels cannot run with activations of `dtype`, or None."""
-    if os.environ.get(SETTING) == "torch":
+    if chosen_kernels() == "torch":
         return f"{SETTING} is torch"
     if torch.version.hip:
         return "they need an NVIDIA card"
