@@ -43,11 +43,12 @@ def test_conformance(host, case):
     assert_close(result.values[0]["waveform"], torch.atleast_2d(recorded(case)["waveform"])[None], 1e-4)
 
 
-def test_the_three_outputs(host):
+def test_the_four_outputs(host):
     result = speak(
         host, text="Hello world.", language="en", head_handle=0.5, reference_audio=FEMALE, mode="single take"
     )
-    audio, subtitles, report = result.values
+    audio, subtitles, report, takes = result.values
+    assert json.loads(takes) == []  # a single take has no segment to retake
     assert (audio["waveform"].shape, audio["waveform"].dtype) == ((1, 1, 12000 + 16 * 1920), torch.float32)
     assert words(audio) == ("hello world", ["female"] * 2)
     assert subtitles == "1\n00:00:00,500 --> 00:00:01,780\nHello world.\n"
@@ -166,7 +167,7 @@ def test_comfyui_evicts_whole_parts_to_make_room_on_a_gpu(comfyui):
 
 def test_every_node_is_described(host):
     ours = {name: info for name, info in host.node_info.items() if name.startswith("MossTTS")}
-    assert len(ours) == 14
+    assert len(ours) == 20
     for info in ours.values():
         assert info["category"] == "audio/MOSS-TTS" and info["description"]
         assert len(info["output_tooltips"]) == len(info["output"]) and all(info["output_tooltips"])

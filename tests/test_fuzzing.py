@@ -20,7 +20,7 @@ from mosstts.checkpoints import session
 from mosstts.checkpoints.hub import HubClient
 from mosstts.core.types import ignore_progress
 from mosstts.engine import catalog
-from mosstts.models.remote import transport
+from mosstts.models.remote import take_json, transport
 from mosstts.models.remote.dialects import DIALECTS
 from mosstts.models.remote.servers import parse_servers
 from mosstts.rendering.takes import segment_file
@@ -104,6 +104,7 @@ def test_a_speech_servers_answers(kind, monkeypatch):
     monkeypatch.setattr(transport, "RETRY_PAUSES_SECONDS", (0,))
     monkeypatch.setattr(transport, "MAX_RETRY_AFTER_SECONDS", 0)
     names = ("X-Completion-Tokens", "X-Finish-Reason", "X-VLLM-OMNI-OUTPUT-TOKENS", "X-VLLM-OMNI-INPUT-TEXT-TOKENS")
+    names += (take_json.STEPS_HEADER, take_json.ENDING_HEADER)
     refusal = json.dumps({"error": {"message": "No."}}).encode()
 
     with SpeechServer(kind, fixed=Take(CLIP, "natural", 9, "")) as server:

@@ -171,10 +171,10 @@ def test_a_listener_has_wrong_words_retried(demo):
 
 
 def test_a_duration_is_shared_among_the_segments():
-    engine = Meddled(buzzer(), abilities=catalog.TTS.abilities)
-    mosstts.render(engine, Request(THREE, voices=MALE, frames=100))
+    engine = Buzzer(replace(catalog.DEMO, abilities=catalog.TTS.abilities))
+    result = mosstts.render(engine, Request(THREE, voices=MALE, frames=100))
     first, second, third = (request.frames for request in engine.requests)
-    assert third < first < second and first + second + third == pytest.approx(100 - 2 * 0.7 * 12.5, abs=1.5)
+    assert third < first < second and result.audio.seconds * 12.5 == pytest.approx(100, abs=1.5)
     assert "may garble" in mosstts.render(engine, Request("Yes.", frames=325)).warnings[0]
 
 

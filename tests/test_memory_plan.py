@@ -91,7 +91,7 @@ def test_a_folder_is_planned_by_its_own_sizes_and_not_the_catalogues():
 
     roomy = load(WORKING_BYTES + (64 << 20))
     assert roomy.placement.storage == "float32"
-    with pytest.raises(InputError, match=r"in int4 needs 0.5 GiB, but cpu can give 0.5 GiB"):
+    with pytest.raises(InputError, match=r"in int4 needs 0.6 GiB, but cpu can give 0.5 GiB"):
         load(WORKING_BYTES)
 
 

@@ -42,7 +42,7 @@ class SpeechServer:
         self.engine = engine
         self.fixed = fixed
         self.latency = latency
-        self.owner = {"sglang-omni": "sglang-omni", "vllm-omni": "vllm"}[kind]
+        self.owner = {"sglang-omni": "sglang-omni", "vllm-omni": "vllm", "mosstts": "mosstts"}[kind]
         self.model = "moss-mini"
         self.listing = None  # bytes to send in place of the list of models
         self.bodies = []
