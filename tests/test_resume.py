@@ -199,6 +199,9 @@ def test_a_dialogue_of_the_first_release_keeps_its_cuts_and_its_voices(job, tmp_
     result = render(engine, request, resume=tmp_path / job)
     assert engine.requests == [] and len(result.cues) == 8
 
+    render(engine, request, resume=tmp_path / job, numbers="spell")
+    assert "turn number one" in " ".join(asked.text for asked in engine.requests)
+
 
 def test_takes_of_other_weights_are_not_reused(tmp_path):
     folder = copy(DEMO / "model", tmp_path / "model")

@@ -18,7 +18,9 @@ def best_segments(own: Sequence[Segment], model: ModelInfo) -> list[Segment]:
     enough_frames = min(GOOD_SECONDS * model.frame_rate, model.segment_frames / 2)
 
     def useful_length(segment: Segment) -> float:
-        return min(segment.frames, enough_frames)
+        # Numbers count as they were written, so that the order is that of version 0.1.0.
+        frames = sum(model.expected_frames(each.unspelled_text or each.text) for each in segment.passages)
+        return min(frames, enough_frames)
 
     # The sort is stable, so the first segment of a good length leads.
     return sorted(own[:MAX_CANDIDATES], key=useful_length, reverse=True)[:MAX_AUDITIONS]

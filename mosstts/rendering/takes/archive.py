@@ -72,8 +72,10 @@ class Archive:
         return [self._casting.request(each, occurrence, wanted.is_first, wanted.number) for each in variants]
 
     def _released_request(self, wanted: Wanted) -> Request | None:
-        """The request that version 0.1.0 made. It had no retakes, and asked for each exact share of a duration."""
+        """The request that version 0.1.0 made. It had no retakes, spelled no numbers, and asked for exact durations."""
         if wanted.number != FIRST_TAKE:
             return None
-        segment = replace(wanted.segment, target_frames=wanted.segment.share_frames or wanted.segment.target_frames)
+        segment = wanted.segment
+        passages = tuple(replace(each, text=each.unspelled_text or each.text) for each in segment.passages)
+        segment = replace(segment, passages=passages, target_frames=segment.share_frames or segment.target_frames)
         return self._casting.request(segment, wanted.identity.released_occurrence, wanted.is_first)

@@ -145,6 +145,12 @@ class Plan:
     def _spoken(self, words: str) -> str:
         return spoken(words, self._pronunciations, self._as_dialogue, self._numbers)
 
+    def _unspelled(self, words: str, text: str) -> str:
+        if self._numbers is None or self._numbers.mode != "auto" or text == words.strip():
+            return ""
+        unspelled = spoken(words, self._pronunciations, self._as_dialogue)
+        return "" if unspelled == text else unspelled
+
     def _expected_frames(self, words: str) -> float:
         return self._model.expected_frames(self._spoken(words))
 
@@ -161,7 +167,7 @@ class Plan:
             text = self._spoken(words)
             frames = self._model.expected_frames(text)
             if has_words(text) and frames:
-                passage = Passage(speaker, words, text, frames)
+                passage = Passage(speaker, words, text, frames, self._unspelled(words, text))
                 pause = _pause_after_words(words)
                 self.segments.append(Segment((passage,), self._model.frame_rate, pause, chapter=chapter, speed=speed))
             elif words.strip(SCENE_BREAK_MARKS):

@@ -20,6 +20,7 @@ class Passage:
     words: str  # as the user wrote them
     text: str  # as the model reads them
     frames: float  # how many of the model's frames they should take
+    unspelled_text: str = ""  # as version 0.1.0 read them, if `numbers` at auto has changed the text
 
 
 @dataclass(frozen=True, eq=False)
