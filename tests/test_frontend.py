@@ -232,11 +232,13 @@ def test_always_plays_without_a_click_and_to_the_end_unless_a_take_is_played(can
         expect(bar).to_be_hidden()
         assert words_played(canvas, tmp_path) == [["yes"], ["thank", "you"]]
 
-        canvas.set(3, text="Yes.\n\n" * 2 + "\n\n".join(sentences(6, words=(8, 8))))
+        bar.locator("audio").evaluate("(audio) => (audio.loop = true)")  # so that it outlasts any render
+        canvas.set(3, text="No.\n\nHello world.")
         assert canvas.run() == "success"
+        expect(bar).to_be_visible()
         canvas.page.locator(".moss-tts-takes:visible").get_by_label("Play").first.dispatch_event("click")
         expect(bar).to_be_hidden()
-        assert len(canvas.page.evaluate("window.played")) < 2 + 8
+        assert bar.locator("audio").evaluate("(audio) => audio.paused")
     finally:
         canvas.page.evaluate(choose, False)
 

@@ -65,7 +65,8 @@ def test_a_long_text_comes_in_order_and_resumes(demo, kind, tmp_path):
         words = listen(mosstts.render(engine, request, resume=tmp_path).audio)
         assert [word.text for word in words] == words_of(request.text) and len({word.voice for word in words}) == 1
         assert "12 from an earlier run" in mosstts.render(engine, request, resume=tmp_path).report
-        assert len(server.bodies) == 12 and DIALECTS[kind].title in engine.description
+        anchors = 0 if request.voices else 1  # no sentence is long enough to set a made-up voice
+        assert len(server.bodies) == 12 + anchors and DIALECTS[kind].title in engine.description
         assert engine.generate([replace(HELLO, max_new_tokens=8)])[0].ending == "limit"
 
 
