@@ -200,11 +200,17 @@ def test_warnings_show_while_the_node_runs_and_cancel_leaves_no_report(host, can
     assert "Generating" not in canvas.wait_for_report(GENERATE, "Cancelled.")
 
 
+def height_with_takes(canvas):
+    """The list of takes is fetched after the report has arrived."""
+    canvas.page.locator(".moss-tts-takes:visible").get_by_text("Segments: 1").wait_for()
+    canvas.settle()
+    return canvas.on_node(GENERATE, "node.size[1]")
+
+
 def test_a_report_survives_a_tab_switch_an_undo_and_a_reload(canvas):
     saved_before = canvas.saved()["nodes"]
     report = run_to_report(canvas)
-    canvas.settle()
-    height = canvas.on_node(GENERATE, "node.size[1]")
+    height = height_with_takes(canvas)
     tab = canvas.tab()
     assert "Takes:" not in json.dumps(canvas.saved())
     assert [node.get("widgets_values") for node in canvas.saved()["nodes"]] == [
@@ -225,8 +231,7 @@ def test_a_report_survives_a_tab_switch_an_undo_and_a_reload(canvas):
     canvas.page.wait_for_timeout(1500)  # ComfyUI stores its drafts a moment after a change.
     canvas.reload()
     assert canvas.wait_for_report(GENERATE, "Takes:") == report
-    canvas.settle()
-    assert canvas.on_node(GENERATE, "node.size[1]") == pytest.approx(height, abs=2)
+    assert height_with_takes(canvas) == pytest.approx(height, abs=2)
 
 
 def test_a_cached_run_brings_its_reports(canvas):

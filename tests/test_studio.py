@@ -109,13 +109,11 @@ def test_a_new_loader_has_the_recommended_model_and_shows_its_download(canvas):
 
 def test_in_chinese_notes_and_reports_are_chinese_and_a_named_input_gets_its_label(canvas):
     set_locale = "(locale) => app.extensionManager.setting.set('Comfy.Locale', locale)"
-    canvas.open(examples.template("Demo (no download)"))
     canvas.page.evaluate(set_locale, "zh")
     try:
-        # The frontend loads the open workflow again in the new language.
-        canvas.page.wait_for_function(f"app.graph.getNodeById({GENERATE})?.widgets[0].label === '文本'")
-        canvas.settle()
+        canvas.reload()  # so that the frontend's own change of language cannot overlap with the run
         canvas.open(examples.template("Demo (no download)"))
+        assert canvas.on_node(GENERATE, "node.widgets[0].label") == "文本"
         assert canvas.on_node(1, "node.widgets[0].value").startswith("### 安装成功了吗")
         canvas.set(GENERATE, text="Hello world.", retakes="gone = 2")
         assert canvas.run() == "success"
@@ -123,6 +121,7 @@ def test_in_chinese_notes_and_reports_are_chinese_and_a_named_input_gets_its_lab
         assert legend.startswith("retakes 即“重录”") and not any(line[0].isascii() for line in facts)
     finally:
         canvas.page.evaluate(set_locale, "en")
+        canvas.reload()
 
 
 def test_a_plan_saves_nothing_and_a_render_saves_a_podcast_with_named_tracks(host):
