@@ -170,7 +170,8 @@ def test_every_node_is_described(host):
     assert len(ours) == 20
     for info in ours.values():
         assert info["category"] == "audio/MOSS-TTS" and info["description"]
-        assert len(info["output_tooltips"]) == len(info["output"]) and all(info["output_tooltips"])
+        tooltips = info.get("output_tooltips", [])  # the Save nodes have no outputs
+        assert len(tooltips) == len(info["output"]) and all(tooltips)
         assert all(
             options["tooltip"]
             for group in ("required", "optional")
