@@ -22,7 +22,7 @@ class Receipt:
 
     def find(self, source: str) -> Saved | None:
         """What is known of the audio file, if it is still as it was made from the samples and settings in `source`."""
-        with suppress(OSError, ValueError, LookupError, TypeError):
+        with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
             facts = json.loads(self.path.read_bytes())
             if (facts["version"], facts["source"]) == (VERSION, source) and facts["file"] == self._file_digest():
                 return Saved(float(facts["seconds"]), float(facts["delay"]), str(facts["levels"]))

@@ -115,6 +115,9 @@ def damaged_json(data, chance):
 
 def damaged_safetensors(data, chance):
     header_end = 8 + int.from_bytes(data[:8], "little")
+    # The library writes metadata in a random order, in which one seed would not give the same damage twice.
+    in_order = json.dumps(json.loads(data[8:header_end]), sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    data = data[:8] + in_order.encode().ljust(header_end - 8) + data[header_end:]
     if chance.random() < 0.3:
         return damaged_bytes(data, chance, chance.choice([8, header_end, None]))
     header = damaged_json(data[8:header_end], chance)

@@ -38,7 +38,7 @@ def decode(key: str, data: bytes) -> SegmentAudio | None:
             return None
         take = SegmentAudio(levels, **json.loads(metadata["facts"]))
         return _with_fields(take, json.loads(metadata.get("messages", "[]")))
-    except (ValueError, KeyError, TypeError, safetensors.SafetensorError):
+    except (ValueError, KeyError, TypeError, RecursionError, safetensors.SafetensorError):
         return None
 
 
