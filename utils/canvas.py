@@ -64,6 +64,16 @@ def _send(event: str, content: dict[str, Any]) -> None:
     server.send_sync(event, address | content, server.client_id)
 
 
+def add_route(path: str, handler: Any) -> None:
+    """Has ComfyUI's server answer the browser's GET requests for `path`."""
+    try:
+        server = _server()
+    except ImportError:  # Tools that only list the nodes import the pack without ComfyUI.
+        return
+    if server is not None:
+        server.routes.get(path)(handler)
+
+
 def _server() -> Any:
     from server import PromptServer
 

@@ -5,20 +5,14 @@ from typing import Any
 
 from ..mosstts.core.errors import MossError
 from ..mosstts.documents.files import SUFFIXES, read_document
-from . import folders
+from . import canvas, folders
 from .constants import AUTO
 
 ROUTE = "/moss-tts/chapters"
 
 
 def register_chapter_route() -> None:
-    try:
-        from server import PromptServer
-    except ImportError:  # Tools that only list the nodes import the pack without ComfyUI.
-        return
-    server = getattr(PromptServer, "instance", None)
-    if server is not None:
-        server.routes.get(ROUTE)(_answer)
+    canvas.add_route(ROUTE, _answer)
 
 
 async def _answer(request: Any) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from typing import TYPE_CHECKING
 
-from . import folders
+from . import canvas, folders
 from .take_lists import ID_PATTERN, list_path
 
 if TYPE_CHECKING:
@@ -13,15 +13,9 @@ if TYPE_CHECKING:
 
 
 def register_take_routes() -> None:
-    try:
-        from server import PromptServer
-    except ImportError:  # Tools that only list the nodes import the pack without ComfyUI.
-        return
-    server = getattr(PromptServer, "instance", None)
-    if server is not None:
-        # The patterns admit only a hash, so that no request can name a path.
-        server.routes.get(f"/moss-tts/take-lists/{{id:{ID_PATTERN}}}")(_get_list)
-        server.routes.get(f"/moss-tts/takes/{{key:{ID_PATTERN}}}")(_get_take)
+    # The patterns admit only a hash, so that no request can name a path.
+    canvas.add_route(f"/moss-tts/take-lists/{{id:{ID_PATTERN}}}", _get_list)
+    canvas.add_route(f"/moss-tts/takes/{{key:{ID_PATTERN}}}", _get_take)
 
 
 async def _get_list(request: web.Request) -> web.StreamResponse:
