@@ -1,11 +1,10 @@
 // Folds advanced inputs away behind a "more settings" button, since the classic canvas shows every widget.
 // An input stays in view if it is changed, linked, or named by an error. Nodes 2.0 has a button of its own.
 import { app } from "../../scripts/app.js";
-import { afterCallback, inputOptions, isChinese, isOurs, setExtraHeight } from "./nodes.js";
+import { WIDGET_GAP, afterCallback, inputOptions, isChinese, isOurs, setExtraHeight } from "./nodes.js";
 
 const ADVANCED_TEXT_BOX_HEIGHT = 70;
 const EXTRA_TEXT_BOX_HEIGHT = 80; // what a new node's main text box gets beyond its minimum
-const WIDGET_GAP = 4;
 const LABELS = {
   english: { folded: "more settings", open: "fewer settings" },
   chinese: { folded: "更多设置", open: "收起设置" },

@@ -1,14 +1,21 @@
 // Lists a file's chapters on its node as soon as it is chosen. The ticks and the `chapters` input follow each other.
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
-import { afterCallback, findWidget, isChinese, readsFiles, setExtraHeight } from "./nodes.js";
+import {
+  addDisplayWidget,
+  afterCallback,
+  displayWidgetHeight,
+  findWidget,
+  isChinese,
+  readsFiles,
+  setExtraHeight,
+} from "./nodes.js";
+import { element, scrolling } from "./takes/elements.js";
 
 const WIDGET_NAME = "moss_chapters";
 const ROW_HEIGHT = 20; // as in chapters.css
 const MOST_ROWS_IN_VIEW = 8;
 const ERROR_ROWS = 4;
-const WIDGET_MARGIN = 10; // what the classic canvas leaves on each side of a DOM widget
-const WIDGET_GAP = 4;
 const POLL_MS = 250;
 const NONE = "none"; // an empty input means all chapters, so no ticks need a word of their own
 const LABELS = {
@@ -40,11 +47,6 @@ function formatChoice(chosen) {
     else ranges.push([index + 1]);
   });
   return ranges.map((range) => range.join("-")).join(", ") || NONE;
-}
-
-/** Titles come from users' files, so they are only ever set as text. */
-function element(tag, className, text = "") {
-  return Object.assign(document.createElement(tag), { className, textContent: text });
 }
 
 function row(title, note = "") {
@@ -110,9 +112,7 @@ class ChapterList {
   }
 
   showRows(chapters) {
-    const rows = element("div", "moss-tts-chapter-rows");
-    rows.tabIndex = -1;
-    rows.dataset.captureWheel = "true"; // Nodes 2.0 would otherwise zoom the canvas.
+    const rows = scrolling(element("div", "moss-tts-chapter-rows"));
     chapters.forEach(({ title, characters }, index) => {
       rows.append(row(`${index + 1}. ${title}`, `${characters.toLocaleString()} ${labels().characters}`));
     });
@@ -147,16 +147,12 @@ class ChapterList {
     this.element.style.minHeight = this.content.style.height = `${this.height}px`;
     if (count === 0) this.removeWidget();
     else this.addWidget();
-    const margins = LiteGraph.vueNodesMode ? 0 : 2 * WIDGET_MARGIN;
-    setExtraHeight(this.node, "chapters", count && this.height + margins + WIDGET_GAP);
+    setExtraHeight(this.node, "chapters", count && displayWidgetHeight(this.height));
   }
 
   addWidget() {
     if (this.widget) return;
-    const getHeight = () => this.height + 2 * WIDGET_MARGIN;
-    const options = { serialize: false, hideInPanel: true, getMinHeight: getHeight, getMaxHeight: getHeight };
-    this.widget = this.node.addDOMWidget(WIDGET_NAME, "div", this.element, options);
-    this.widget.serialize = false; // Saved values are matched to widgets by position.
+    this.widget = addDisplayWidget(this.node, WIDGET_NAME, this.element, () => this.height);
   }
 
   removeWidget() {

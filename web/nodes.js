@@ -1,6 +1,9 @@
 // What the pack's extensions need to know about nodes, and the height that they add to one.
 import { app } from "../../scripts/app.js";
 
+const WIDGET_MARGIN = 10; // what the classic canvas leaves on each side of a DOM widget
+export const WIDGET_GAP = 4;
+
 const extraHeights = new WeakMap(); // node -> Map of purpose -> pixels
 
 export function isOurs(nodeType) {
@@ -61,6 +64,21 @@ export function setExtraHeight(node, purpose, pixels) {
   heights.set(purpose, pixels);
   node.setSize([node.size[0], node.size[1] + change]);
   node.setDirtyCanvas(true, true);
+}
+
+/** Adds a widget that only shows `element`, and is as tall as `contentHeight()` says. */
+export function addDisplayWidget(node, name, element, contentHeight) {
+  const getHeight = () => contentHeight() + 2 * WIDGET_MARGIN;
+  const options = { serialize: false, hideInPanel: true, getMinHeight: getHeight, getMaxHeight: getHeight };
+  const widget = node.addDOMWidget(name, "div", element, options);
+  widget.serialize = false; // Saved values are matched to widgets by position.
+  return widget;
+}
+
+/** The height that such a widget adds to its node. */
+export function displayWidgetHeight(contentHeight) {
+  const margins = LiteGraph.vueNodesMode ? 0 : 2 * WIDGET_MARGIN;
+  return contentHeight + margins + WIDGET_GAP;
 }
 
 function extraHeightsOf(node) {

@@ -1,12 +1,10 @@
 // Draws the panel at the foot of a node: its list of takes, the error and the warnings, and the status or the summary.
 import { unfoldInputs } from "../advanced.js";
-import { isChinese, setExtraHeight } from "../nodes.js";
+import { addDisplayWidget, displayWidgetHeight, isChinese, setExtraHeight } from "../nodes.js";
 import { TakeList } from "../takes/list.js";
 import { chineseStatus, chineseSummary, inputLegend } from "./chinese.js";
 
 const WIDGET_NAME = "moss_report";
-const WIDGET_MARGIN = 10; // what the classic canvas leaves on each side of a DOM widget
-const WIDGET_GAP = 4;
 const ONE_LINE_HEIGHT = 22; // the content's height until it has been measured
 
 document.head.append(
@@ -97,10 +95,7 @@ class Panel {
 
   addWidget() {
     if (this.widget) return;
-    const getHeight = () => this.contentHeight + 2 * WIDGET_MARGIN;
-    const options = { serialize: false, hideInPanel: true, getMinHeight: getHeight, getMaxHeight: getHeight };
-    this.widget = this.node.addDOMWidget(WIDGET_NAME, "div", this.element, options);
-    this.widget.serialize = false; // Saved values are matched to widgets by position.
+    this.widget = addDisplayWidget(this.node, WIDGET_NAME, this.element, () => this.contentHeight);
     this.setContentHeight(this.contentHeight);
   }
 
@@ -120,8 +115,7 @@ class Panel {
   setContentHeight(height) {
     this.contentHeight = height;
     this.element.style.minHeight = `${height}px`;
-    const margins = LiteGraph.vueNodesMode ? 0 : 2 * WIDGET_MARGIN;
-    setExtraHeight(this.node, "report", height + margins + WIDGET_GAP);
+    setExtraHeight(this.node, "report", displayWidgetHeight(height));
   }
 }
 

@@ -1,4 +1,4 @@
-// Builds the elements of the list of takes. Strings become text nodes, so a user's words are never read as markup.
+// Builds the lists of takes and chapters. Strings become text nodes, so a user's words are never read as markup.
 
 export function element(tag, className, ...children) {
   const made = Object.assign(document.createElement(tag), { className });
