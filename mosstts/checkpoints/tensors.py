@@ -30,6 +30,7 @@ from .shards import shard_paths
 DTYPES = {"BF16": torch.bfloat16, "F16": torch.float16, "F32": torch.float32, "F64": torch.float64, "U8": torch.uint8}
 DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 BLOCK_BYTES = 1 << 20
+TRAINING_COUNTER = ".num_batches_tracked"  # a batch norm's, which is no weight
 
 
 class Stored:
@@ -131,7 +132,11 @@ class Tensors:
         self.folder = path.parent
         self._unused = unused
         self._digest: str | None = None
-        self._stored = {name: tensor for name, tensor in stored.items() if not name.startswith(unused)}
+        self._stored = {
+            name: tensor
+            for name, tensor in stored.items()
+            if not name.startswith(unused) and not name.endswith(TRAINING_COUNTER)
+        }
 
     @classmethod
     def open(cls, path: Path, unused: tuple[str, ...] = ()) -> "Tensors":
@@ -157,6 +162,16 @@ class Tensors:
 
     def __contains__(self, name: str) -> bool:
         return name in self._stored
+
+    @property
+    def names(self) -> Collection[str]:
+        return self._stored.keys()
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        """For a model without a config, whose sizes show only in its tensors."""
+        if name not in self._stored:
+            raise self._mismatch(f"the tensor {name} is missing")
+        return self._stored[name].shape
 
     @functools.cached_property
     def dtype(self) -> torch.dtype:
@@ -196,11 +211,9 @@ class Tensors:
 
     def require(self, name: str, shape: tuple[int, ...], packed: bool = False) -> None:
         """Check that the tensor is there and can be read. It must hold bytes if `packed`, and floats if not."""
-        if name not in self._stored:
-            raise self._mismatch(f"the tensor {name} is missing")
+        if self.shape(name) != shape:
+            raise self._mismatch(f"{name} has the shape {list(self.shape(name))} instead of {list(shape)}")
         stored = self._stored[name]
-        if stored.shape != shape:
-            raise self._mismatch(f"{name} has the shape {list(stored.shape)} instead of {list(shape)}")
         is_packed = stored.dtype == "U8"
         if stored.dtype not in DTYPES or is_packed != packed:
             raise self._mismatch(f"{name} is stored as {stored.dtype}")

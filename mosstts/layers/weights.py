@@ -6,6 +6,7 @@ checkpoint's names and shapes and gives the module's size before any memory is s
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -28,6 +29,7 @@ class TensorSource(Protocol):
     @property
     def dtype(self) -> torch.dtype: ...
     def __contains__(self, name: str) -> bool: ...
+    def shape(self, name: str) -> Shape: ...
     def require(self, name: str, shape: Shape, packed: bool = False) -> None: ...
     def read(self, name: str) -> Tensor: ...
     def read_rows(self, name: str, rows: Sequence[int]) -> Tensor: ...
@@ -62,6 +64,14 @@ class Weights:
 
     def __contains__(self, name: str) -> bool:
         return self.prefix + name in self.source
+
+    def shape(self, name: str) -> Shape:
+        """A stored tensor's shape, for a model that has no config."""
+        return self.source.shape(self.prefix + name)
+
+    def count(self, pattern: str, first: int = 0) -> int:
+        """How many layers a stack has. `pattern` names a tensor of each, with {} for the layer's number."""
+        return next(n for n in itertools.count() if pattern.format(first + n) not in self)
 
     @property
     def uses_cuda_kernels(self) -> bool:

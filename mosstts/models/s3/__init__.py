@@ -1,0 +1,1 @@
+"""What Chatterbox and CosyVoice3 share: speech tokens, a flow from those to a mel spectrogram, and a vocoder."""
