@@ -59,7 +59,7 @@ def _check_structure(path: Path, name: str) -> None:
         _check_json(path, name)
     elif name.endswith(".model"):
         SentencePieceTokenizer(path)
-    elif name.endswith((".bin", ".pth")):
+    elif name.endswith((".bin", ".pth", ".pt")):
         _check_pickle(path)
 
 

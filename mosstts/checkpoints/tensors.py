@@ -160,6 +160,17 @@ class Tensors:
                 stored[str(name)] = Pickled(path, version, value)
         return cls(path, stored, unused)
 
+    @classmethod
+    def joined(cls, parts: Mapping[str, "Tensors"]) -> "Tensors":
+        """The tensors of several files in one folder, each file's under a prefix of its own."""
+        stored = {prefix + name: tensor for prefix, part in parts.items() for name, tensor in part._stored.items()}
+        return cls(next(iter(parts.values())).path, stored, ())
+
+    def without_prefix(self, prefix: str) -> "Tensors":
+        """The same tensors, with `prefix` taken from the names that have it."""
+        stored = {name.removeprefix(prefix): tensor for name, tensor in self._stored.items()}
+        return Tensors(self.path, stored, self._unused)
+
     def __contains__(self, name: str) -> bool:
         return name in self._stored
 

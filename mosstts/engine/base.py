@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import torch
 
 from ..checkpoints.tokenizer import Tokenizer
-from ..core.types import Audio, OnProgress, Request, Take, ignore_progress
+from ..core.errors import InputError
+from ..core.types import Audio, OnProgress, Request, Take, Voice, ignore_progress
 from .catalog import ModelInfo
 from .live import LiveBatch, WholeTakes
 
@@ -63,6 +64,12 @@ class Engine(ABC):
 
         Each request goes through `adapt_request` first, which lets an `AdmittedRequest` pass unchanged.
         """
+
+    def convert(
+        self, pieces: Sequence[Audio], voice: Voice | None, seed: int, on_progress: OnProgress
+    ) -> Iterator[Audio]:
+        """Yields each piece of a recording in `voice`, in order. A piece lasts 30 s at most."""
+        raise InputError(f"{self.description} cannot convert a voice.")
 
     def live_batch(self) -> LiveBatch:
         """A batch whose takes are read as they are made. Call it on the engine that `open` returns."""

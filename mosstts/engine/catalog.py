@@ -9,7 +9,7 @@ from enum import Flag, auto
 from pathlib import Path
 
 from ..checkpoints.repository import Repository
-from ..core.types import Sampling, Task
+from ..core.types import FRAMES_PER_SECOND, Sampling, Task
 from ..text import languages, normalizer
 
 DEMO_FOLDER = Path(__file__).resolve().parents[1] / "demo"
@@ -31,6 +31,9 @@ class Ability(Flag):
     FEWER_CODEBOOKS = auto()
     CLONE_AND_CONTINUE = auto()  # both in one take
     GUIDANCE = auto()  # steps, guidance and a negative prompt take the place of sampling
+    EXAGGERATION = auto()  # exaggeration and guidance steer a language model, beside sampling
+    TRANSCRIPT = auto()  # the prompt has a place for what the reference says
+    CONVERT = auto()  # it gives a recording another voice
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class Signs:
     keys: tuple[str, ...] = ()  # keys that the config must have
     proof: str | None = None  # a file that only this model has
     hint: str | None = None  # a file that its lookalikes lack, unless they were fine-tuned
+    marker: str | None = None  # the file that shows a model whose config does not, or which has none
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,7 @@ class Sizes:
     model: WeightSizes
     cache: tuple[int, int, int] | None  # the KV cache's layers, heads and head size
     context: int = 40960  # the most positions that prompt and take can fill
+    synthesizer: WeightSizes | None = None  # the flow and the vocoder of a model without a codec
     # The rest describe a diffusion model.
     text_encoder: WeightSizes | None = None
     vae: WeightSizes | None = None
@@ -100,6 +105,10 @@ class ModelInfo:
     vocabulary: frozenset[str] | None = None  # the only words that it knows
     segment_frames: int = 300  # the longest take that `auto` plans
     shortest_reference: float = 5.0  # seconds of speech
+    longest_reference: float | None = None  # seconds, where the model has a limit of its own
+    needs_reference: bool = False  # it has no voice without one
+    has_own_voice: bool = False  # without a reference, every take has the same built-in voice
+    watermarks: bool = False  # its makers mark every result
     frame_rate: float = 12.5  # frames of audio in a second
     extra_steps: int = 0  # how many more steps than frames a take needs
     longest_seconds: float | None = None  # of a take, for a model that makes exactly the length that is asked for
@@ -118,7 +127,7 @@ class ModelInfo:
     def expected_frames(self, text: str) -> float:
         """How long the model should take to speak a text."""
         if self.vocabulary is None:
-            return languages.expected_frames(text)
+            return languages.expected_frames(text) * (self.frame_rate / FRAMES_PER_SECOND)
         words = re.findall(r"[^\W_]+", text.lower())
         known_words = sum(word in self.vocabulary for word in words)
         if known_words == 0:
@@ -357,9 +366,124 @@ DEMO = replace(
     segment_frames=85,  # 16 words: it is reliable up to 32, a continued recording's included
     shortest_reference=0.5,
 )
+CHATTERBOX_TURBO = ModelInfo(
+    name="chatterbox-turbo",
+    label="Chatterbox Turbo",
+    family="chatterbox_turbo",
+    repository=Repository(
+        "ResembleAI/chatterbox-turbo",
+        "749d1c1a46eb10492095d68fbcf55691ccf137cd",
+        files=(
+            *("t3_turbo_v1.safetensors", "s3gen_meanflow.safetensors", "ve.safetensors", "conds.pt"),
+            *("vocab.json", "merges.txt", "added_tokens.json"),
+        ),
+        unused=("tfmr.wte.", "text_head.", "similarity_", "tokenizer.window"),
+    ),
+    codec=None,
+    signs=Signs("chatterbox", marker="t3_turbo_v1.safetensors"),
+    tasks=("speech",),
+    abilities=Ability.CLONE | Ability.CONVERT,
+    languages=("English",),
+    sampling=Sampling(0.8, 0.95, 1000, 1.2),
+    sizes=Sizes(
+        download_gb=3.0,
+        model=WeightSizes(620, 330, 260, tables=30, stored_in_float32=True),
+        cache=(24, 16, 64),
+        context=8196,
+        synthesizer=WeightSizes(300, 200, 200, stored_in_float32=True),
+    ),
+    segment_frames=500,  # about the 300 characters that the makers' demo takes
+    has_own_voice=True,
+    watermarks=True,
+    frame_rate=25,
+    own_output=(24000, 1),
+)
+CHATTERBOX = replace(
+    CHATTERBOX_TURBO,
+    name="chatterbox",
+    label="Chatterbox Multilingual",
+    family="chatterbox",
+    repository=Repository(
+        "ResembleAI/chatterbox",
+        "5bb1f6ee58e50c3b8d408bc82a6d3740c2db6e18",
+        files=(
+            *("t3_mtl23ls_v3.safetensors", "s3gen.safetensors", "ve.safetensors", "conds.pt"),
+            *("grapheme_mtl_merged_expanded_v1.json", "Cangjie5_TC.json"),
+        ),
+        unused=("tfmr.embed_tokens.", "text_head.", "similarity_", "tokenizer.window"),
+        # What the official code downloads.
+        alternatives=(
+            ("t3_mtl23ls_v3.safetensors", "t3_mtl23ls_v2.safetensors"),
+            ("s3gen.safetensors", "s3gen.pt"),
+            ("ve.safetensors", "ve.pt"),
+        ),
+    ),
+    signs=Signs("chatterbox", marker="t3_mtl23ls_v3.safetensors"),
+    abilities=Ability.CLONE | Ability.CONVERT | Ability.LANGUAGE_TAG | Ability.EXAGGERATION,
+    languages=(
+        *("Arabic", "Chinese", "Danish", "Dutch", "English", "Finnish", "French", "German", "Greek", "Hebrew"),
+        *("Hindi", "Italian", "Japanese", "Korean", "Malay", "Norwegian", "Polish", "Portuguese", "Russian"),
+        *("Spanish", "Swahili", "Swedish", "Turkish"),
+    ),
+    sampling=Sampling(0.8, 1.0, 8194, 1.2),  # the makers use no top-k, and this is the size of the head
+    sizes=Sizes(
+        download_gb=3.2,
+        model=WeightSizes(1010, 530, 400, tables=30, stored_in_float32=True),
+        cache=(30, 16, 64),
+        context=4100,
+        synthesizer=WeightSizes(300, 200, 200, stored_in_float32=True),
+    ),
+)
+COSYVOICE3 = ModelInfo(
+    name="cosyvoice3",
+    label="CosyVoice3 (0.5B)",
+    family="cosyvoice",
+    repository=Repository(
+        "FunAudioLLM/Fun-CosyVoice3-0.5B-2512",
+        "29e01c4e8d000f4bcd70751be16fa94bf3d85a18",
+        files=(
+            *("cosyvoice3.yaml", "llm.pt", "flow.pt", "hift.pt", "campplus.onnx", "speech_tokenizer_v3.onnx"),
+            *("CosyVoice-BlankEN/config.json", "CosyVoice-BlankEN/vocab.json", "CosyVoice-BlankEN/merges.txt"),
+        ),
+        unused=("llm.model.lm_head.",),
+    ),
+    codec=None,
+    signs=Signs("cosyvoice3", marker="cosyvoice3.yaml"),
+    tasks=("speech",),
+    abilities=Ability.CLONE | Ability.CONVERT | Ability.INSTRUCTION | Ability.TRANSCRIPT,
+    languages=(
+        "Chinese",
+        "Cantonese",
+        "English",
+        "French",
+        "German",
+        "Italian",
+        "Japanese",
+        "Korean",
+        "Russian",
+        "Spanish",
+    ),
+    sampling=Sampling(1.0, 0.8, 25, 1.0),
+    sizes=Sizes(
+        download_gb=4.4,
+        model=WeightSizes(710, 370, 240, tables=12, stored_in_float32=True),
+        cache=(24, 2, 64),
+        context=32768,
+        synthesizer=WeightSizes(460, 280, 280, stored_in_float32=True),
+    ),
+    segment_frames=500,  # the makers split a text after 60 to 80 tokens
+    shortest_reference=3.0,
+    longest_reference=30.0,
+    needs_reference=True,
+    frame_rate=25,
+    own_output=(24000, 1),
+)
 
 # In the order of the loader's menu.
-MODELS = (TTS, LOCAL, TTSD, VOICE_GENERATOR, SOUND_EFFECT, TTS_V15, LOCAL_V15, NANO, REALTIME, SOUND_EFFECT_V2, DEMO)
+MODELS = (
+    *(TTS, LOCAL, TTSD, VOICE_GENERATOR, SOUND_EFFECT, TTS_V15, LOCAL_V15, NANO, REALTIME, SOUND_EFFECT_V2, DEMO),
+    *(CHATTERBOX_TURBO, CHATTERBOX, COSYVOICE3),
+)
 
 
 def find(name: str) -> ModelInfo | None:

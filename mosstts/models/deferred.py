@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from ..checkpoints.tokenizer import Tokenizer
-from ..core.types import OnProgress, Request, Take
+from ..core.types import Audio, OnProgress, Request, Take, Voice
 from ..engine.adapting import adapt_request
 from ..engine.base import Engine, Fingerprints
 from ..engine.catalog import ModelInfo
@@ -82,6 +82,11 @@ class DeferredEngine(Engine):
                 require_first_frame(request, self.info, self.extra_steps)
                 self._require_room(adapted)
         yield from self.open(on_progress).takes(requests, on_progress)
+
+    def convert(
+        self, pieces: Sequence[Audio], voice: Voice | None, seed: int, on_progress: OnProgress
+    ) -> Iterator[Audio]:
+        return self.open(on_progress).convert(pieces, voice, seed, on_progress)
 
     def open(self, on_progress: OnProgress) -> LocalEngine:
         """Download what is missing and open the real engine. After a failure or a cancel the next call goes on."""

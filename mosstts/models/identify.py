@@ -49,6 +49,9 @@ def _guess_warning(guess: ModelInfo, candidates: list[ModelInfo]) -> Message:
 
 def _candidates(folder: Path) -> list[ModelInfo]:
     """Return the models that the folder's files cannot tell apart. There is at least one."""
+    marked = [model for model in MODELS if _has_marker(model, folder)]
+    if marked:
+        return marked
     config, model_type = _read_config(folder)
     models = [model for model in MODELS if _fits(model, config, model_type)]
     if not models:
@@ -59,6 +62,12 @@ def _candidates(folder: Path) -> list[ModelInfo]:
     # A fine-tune may have lost each of these signs, so a sign that no model shows rules none out.
     models = [model for model in models if _has_codebooks(model, config)] or models
     return [model for model in models if _is_proven(model, folder)] or models
+
+
+def _has_marker(model: ModelInfo, folder: Path) -> bool:
+    if model.repository is None or model.signs.marker is None:
+        return False
+    return model.repository.path(folder, model.signs.marker).is_file()
 
 
 def _read_config(folder: Path) -> tuple[Config, str]:

@@ -34,6 +34,9 @@ FAMILY_MODULES = {
     "nano": ".moss.nano",
     "realtime": ".moss.realtime",
     "sound_effect": ".sound_effect.engine",
+    "chatterbox_turbo": ".chatterbox.engine",
+    "chatterbox": ".chatterbox.engine",
+    "cosyvoice": ".cosyvoice.engine",
 }
 CUDA_GRAPHS = {"auto": True, "off": False}
 
@@ -52,6 +55,7 @@ def load(
     memory: Memory | None = None,
     on_progress: OnProgress = ignore_progress,
     defer_download: bool = False,
+    watermark: bool = True,
 ) -> Engine:
     """Open a model by short name, repository id or folder, downloading what is missing.
 
@@ -60,7 +64,7 @@ def load(
     request, and starts only if that request is valid.
 
     `variant` names the model where a folder's files leave it open. `codec` is a folder to use instead of the model's
-    own codec. `cuda_graphs` is "auto" or "off", or True or False for the same.
+    own codec. `cuda_graphs` is "auto" or "off", or True or False for the same. `watermark` is Chatterbox's own mark.
     """
     from ..runtime.memory import Memory
     from .defaults import device_for
@@ -76,7 +80,7 @@ def load(
     device = device_for(model.info, device, memory)
     placements, warnings = _placements(model, device, precision, attention, kv_cache)
     model = replace(model, warnings=(*model.warnings, *warnings))
-    opener = _Opener(model, codec_folder, placements, store, memory, uses_graphs)
+    opener = _Opener(model, codec_folder, placements, store, memory, uses_graphs, watermark)
     if not opener.download_gb():
         return opener.open(on_progress)
     deferred = opener.plan(on_progress)
@@ -93,6 +97,7 @@ class _Opener:
     store: Store
     memory: Memory
     cuda_graphs: bool
+    watermark: bool
 
     def download_gb(self) -> float:
         """The size of the model and the codec, as far as they are missing."""
@@ -156,6 +161,7 @@ class _Opener:
             cuda_graphs=self.cuda_graphs,
             on_progress=on_progress,
             warnings=self.model.warnings,
+            watermark=self.watermark,
         )
         family = importlib.import_module(FAMILY_MODULES[setup.info.family], __package__)
         return family.open_engine(setup)

@@ -36,6 +36,7 @@ class Setup:
     cuda_graphs: bool
     on_progress: OnProgress
     warnings: tuple[str, ...]
+    watermark: bool = True
 
     @property
     def unused_tensors(self) -> tuple[str, ...]:

@@ -55,6 +55,8 @@ def companion_bytes(info: ModelInfo, placement: Placement) -> tuple[int, ...]:
         sizes.append(weight_bytes(info.sizes.text_encoder, placement.at_least_int8()))
     if info.sizes.vae:
         sizes.append(weight_bytes(info.sizes.vae, placement.in_float32()))
+    if info.sizes.synthesizer:
+        sizes.append(weight_bytes(info.sizes.synthesizer, placement))
     if info.codec:
         sizes.append(weight_bytes(info.codec.decoder, decoder_placement(placement, info.codec.gpu_precision)))
     return tuple(sizes)
