@@ -223,7 +223,7 @@ def test_on_a_mac_nano_runs_on_the_cpu_unless_mps_is_named(mac):
 
 
 def test_cuda_graphs_can_be_turned_off_by_word_or_by_boolean(monkeypatch):
-    monkeypatch.setattr("mosstts.models.moss.engine.cuda_capture", lambda _: object())
+    monkeypatch.setattr("mosstts.models.scheduled_engine.cuda_capture", lambda _: object())
     engines = [mosstts.load("demo", device="cpu", cuda_graphs=value) for value in ("auto", True, "off", False)]
     assert [engine.scheduler.graphs.replays for engine in engines] == [True, True, False, False]
     with pytest.raises(InputError, match="cuda_graphs: 'on' is not known"):

@@ -23,7 +23,7 @@ from ..core.types import OnProgress
 from .config import FETCH_AGAIN, unreadable
 from .digests import digest_of
 from .header import Entry, FileVersion, read_header
-from .pickles import read_pickle
+from .pickles import MappedPickle
 from .shards import shard_paths
 
 # The types that weights may have, by their names in safetensors. U8 holds packed int4 weights.
@@ -99,29 +99,36 @@ class Pickled:
 
     is_readable = True
 
-    def __init__(self, path: Path, version: FileVersion, tensor: Tensor) -> None:
+    def __init__(self, path: Path, version: FileVersion, mapped: MappedPickle, name: str) -> None:
+        tensor = mapped.tensor(name, 0)
         self.path = path
         self.dtype = DTYPE_NAMES.get(tensor.dtype, str(tensor.dtype))
         self.shape = tuple(tensor.shape)
         self.nbytes = tensor.numel() * tensor.element_size()
         self._version = version
-        self._mapped = tensor.detach()
+        self._mapped = mapped
+        self._name = name
 
     def read(self, rows: Sequence[int] | None) -> Tensor:
         """Copy the given rows, or all of the tensor."""
-        # The check comes first, because reading the mapping of a file that was cut short ends the process.
-        _require_unchanged(self.path, self._version, _status(self.path))
         if rows is None:
-            return self._mapped.clone()
+            return self._tensor(self.nbytes).clone()
+        tensor = self._tensor(len(rows) * self.nbytes // self.shape[0])
         if _is_run(rows):
-            return self._mapped[rows[0] : rows[-1] + 1].clone()
-        return self._mapped[list(rows)]
+            return tensor[rows[0] : rows[-1] + 1].clone()
+        return tensor[list(rows)]
 
     def blocks(self) -> Iterator[memoryview]:
         """Yield the tensor's bytes."""
+        count = math.prod(self.shape)
+        for start in range(0, count, BLOCK_BYTES):
+            values = self._tensor(min(count, BLOCK_BYTES) * self.nbytes // count).reshape(-1)
+            yield values[start : start + BLOCK_BYTES].contiguous().view(torch.uint8).numpy().data
+
+    def _tensor(self, touched_bytes: int) -> Tensor:
+        # The check comes first, because reading the mapping of a file that was cut short ends the process.
         _require_unchanged(self.path, self._version, _status(self.path))
-        for values in self._mapped.reshape(-1).split(BLOCK_BYTES):
-            yield values.contiguous().view(torch.uint8).numpy().data
+        return self._mapped.tensor(self._name, touched_bytes)
 
 
 class Tensors:
@@ -142,7 +149,7 @@ class Tensors:
     def open(cls, path: Path, unused: tuple[str, ...] = ()) -> "Tensors":
         """Open a pickle, a safetensors file, or the shards that the index beside `path` lists."""
         if path.suffix != ".safetensors":
-            return cls.pickled(path, read_pickle(path), unused)
+            return cls.pickled(path, unused)
         stored = {}
         for shard in shard_paths(path, unused):
             header = read_header(shard)
@@ -151,13 +158,11 @@ class Tensors:
         return cls(path, stored, unused)
 
     @classmethod
-    def pickled(cls, path: Path, contents: Mapping[str, object], unused: tuple[str, ...]) -> "Tensors":
-        """Take the tensors among `contents`, which were just read from the pickle at `path`."""
+    def pickled(cls, path: Path, unused: tuple[str, ...], section: str | None = None) -> "Tensors":
+        """Take the tensors of the pickle at `path`, or those of the dictionary that it has under `section`."""
         version = FileVersion.of(_status(path))
-        stored = {}
-        for name, value in contents.items():
-            if isinstance(value, Tensor):
-                stored[str(name)] = Pickled(path, version, value)
+        mapped = MappedPickle(path, section)
+        stored = {name: Pickled(path, version, mapped, name) for name in mapped.names}
         return cls(path, stored, unused)
 
     @classmethod

@@ -9,60 +9,25 @@ from torch import Tensor
 
 from ...core.types import Audio, OnProgress, Request, Take
 from ...decode.job import Generated, Job
-from ...engine.live import LiveBatch, LiveTake
+from ...engine.live import LiveTake
 from ...runtime.computing import computing
-from ...runtime.plan import CachePlan
-from .take_decoder import TakeDecoder, as_take
+from ..live_jobs import LiveJobs
+from ..scheduled_engine import as_take
+from .take_decoder import TakeDecoder
 
 if TYPE_CHECKING:
     from .engine import MossEngine
 
 
-class LiveFrames(LiveBatch):
-    takes_ahead = 1  # it hides the next prompt's wait. More would slow the take that is being heard
-
-    def __init__(self, engine: MossEngine) -> None:
-        self.engine = engine
-        self._jobs: set[Job] = set()  # that wait or run
-        self._finished: dict[Job, Generated] = {}
-        self._budget: CachePlan | None = None
-
-    @property
-    def has_room(self) -> bool:
-        """Half of the rows stay free for new streams."""
-        return len(self._jobs) < self.engine.batch_size // 2
+class LiveFrames(LiveJobs):
+    engine: MossEngine
 
     def add(self, request: Request, on_progress: OnProgress) -> LiveTake:
-        engine = self.engine
         with computing():
-            request, warnings = engine.prepare(request)
-            job = engine.live_job(request, on_progress)
-            self._budget = engine.plan_live_cache([*self._jobs, job])
-            if engine.scheduler.kept_bytes > self._budget.room:
-                engine.scheduler.release()
-            engine.scheduler.add(job)
-        self._jobs.add(job)
+            request, warnings = self.engine.prepare(request)
+            job = self.engine.live_job(request, on_progress)
+            self.start(job)
         return FrameTake(self, job, tuple(warnings), on_progress)
-
-    def step(self, on_progress: OnProgress) -> None:
-        if not self._jobs or self._budget is None:
-            return
-        queue = self.engine.queue
-        with computing():
-            with self.engine.stepping(self._budget, on_progress) as network:
-                queue.step(network, on_progress)
-            for job, generated in queue.collect(self._jobs):
-                self._jobs.remove(job)
-                self._finished[job] = generated
-
-    def finished(self, job: Job) -> Generated | None:
-        return self._finished.get(job)
-
-    def leave(self, job: Job) -> None:
-        self._finished.pop(job, None)
-        if job in self._jobs:
-            self._jobs.remove(job)
-            self.engine.queue.abandon([job])
 
 
 class FrameTake(LiveTake):

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ...core.errors import GenerationError
-from ...core.types import Audio, Ending, OnProgress, Progress, Take
+from ...core.types import OnProgress, Progress
 from ...decode.job import Generated, Job
 from .codec.network import DecoderStream
 
@@ -64,10 +64,3 @@ class TakeDecoder:
         samples = stream.feed(codes[stream.frames :], lambda: on_progress(Progress("decoding", stream.frames, total)))
         on_progress(Progress("decoding", total, total))
         return samples
-
-
-def as_take(audio: Audio, job: Job, generated: Generated, warnings: tuple[str, ...]) -> Take:
-    ending: Ending = "natural" if generated.ended else "limit"
-    if not audio.seconds:
-        ending = "empty"
-    return Take(audio, ending, len(generated.tokens), str(job.audio_sampling), warnings)

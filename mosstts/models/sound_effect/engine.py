@@ -159,7 +159,7 @@ def _open_decoder(setup: Setup, placement: Placement) -> tuple[LazyModule[WaveDe
     path = setup.folder / "vae/vae_128d_48k.pth"
     checkpoint = Config(read_pickle(path), path)
     config = checkpoint.section("metadata").section("kwargs")
-    tensors = Tensors.pickled(path, checkpoint.section("state_dict").values, setup.unused_tensors)
+    tensors = Tensors.pickled(path, setup.unused_tensors, "state_dict")
     decoder = LazyModule("VAE decoder", partial(WaveDecoder, config=config), tensors, placement)
     tensors.require_only(decoder.tensor_names)
     return decoder, math.prod(config.sizes("decoder_rates"))

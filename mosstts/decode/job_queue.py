@@ -3,11 +3,11 @@
 from collections import deque
 from collections.abc import Collection
 
-from ...core.types import OnProgress
-from ...decode.job import Generated, Job
-from ...decode.network import Network
-from ...decode.scheduler import Scheduler
-from ...runtime.computing import computing
+from ..core.types import OnProgress
+from ..runtime.computing import computing
+from .job import Generated, Job
+from .network import Network
+from .scheduler import Scheduler
 
 
 class JobQueue:
