@@ -258,7 +258,7 @@ TTS_V15 = replace(
     label="MOSS-TTS v1.5 (Delay 8B)",
     repository=_official("MOSS-TTS-v1.5", "cdd3b911b1585e3f2dbc7775ef10f9926f58850a", *MODEL_FILES),
     signs=Signs("moss_tts_delay", 32, proof="tts_robust_normalizer_single_script.py"),
-    languages=languages.ALL,
+    languages=languages.V15,
     normalize=normalizer.normalize,
 )
 LOCAL_V15 = ModelInfo(
@@ -275,7 +275,7 @@ LOCAL_V15 = ModelInfo(
     signs=Signs("moss_tts_local", 12),
     tasks=("speech",),
     abilities=PROMPT_FIELDS | Ability.CLONE | Ability.CONTINUE | Ability.SEVERAL_VOICES,
-    languages=languages.ALL,
+    languages=languages.V15,
     sizes=Sizes(9.1, WeightSizes(7196, 3661, 2562, tables=61), LARGE_CACHE, context=32768),
     sampling=Sampling(1.7, 0.8, 25, 1.0),
     text_sampling=Sampling(1.0, 1.0, 50),

@@ -5,18 +5,20 @@ import re
 from ..core.errors import InputError
 from ..core.messages import Message
 
-# Each language's code, and its name as the models' prompts spell it.
+# Each language's code, and its name as the models' prompts spell it. The menus have this order, so add to the end.
 NAMES = {
     "zh": "Chinese", "yue": "Cantonese", "en": "English", "ar": "Arabic", "cs": "Czech", "da": "Danish",
     "nl": "Dutch", "fi": "Finnish", "fr": "French", "de": "German", "el": "Greek", "he": "Hebrew", "hi": "Hindi",
     "hu": "Hungarian", "it": "Italian", "ja": "Japanese", "ko": "Korean", "mk": "Macedonian", "ms": "Malay",
     "fa": "Persian (Farsi)", "pl": "Polish", "pt": "Portuguese", "ro": "Romanian", "ru": "Russian", "es": "Spanish",
     "sw": "Swahili", "sv": "Swedish", "tl": "Tagalog", "th": "Thai", "tr": "Turkish", "vi": "Vietnamese",
+    "no": "Norwegian",
 }  # fmt: skip
 CODES = {name: code for code, name in NAMES.items()}
 ALL = tuple(NAMES.values())
+V15 = tuple(name for name in ALL if name != "Norwegian")  # the languages of the v1.5 models
 ADDED_IN_V15 = ("yue", "nl", "fi", "hi", "mk", "ms", "ro", "sw", "tl", "th", "vi")
-BEFORE_V15 = tuple(name for code, name in NAMES.items() if code not in ADDED_IN_V15)
+BEFORE_V15 = tuple(name for name in V15 if CODES[name] not in ADDED_IN_V15)
 SMALL_MODELS = tuple(name for name in BEFORE_V15 if name != "Hebrew")  # the languages of the small models
 CHINESE_AND_ENGLISH = ("Chinese", "English")
 # What a user may type, in lower case.
@@ -25,6 +27,7 @@ SPELLINGS = {
     **{name.lower(): name for name in ALL},
     "persian": NAMES["fa"],
     "farsi": NAMES["fa"],
+    "nb": NAMES["no"],  # Bokmål, as systems name Norwegian
 }
 REGIONAL_CODE = re.compile(r"([a-z]{2,3})[-_](?:[a-z]{2}|\d{3})")  # such as en-US, pt_BR or es-419
 REGIONAL_SPELLINGS = {"zh-hk": "yue", "zh-mo": "yue"}  # in speech software these mean Cantonese
