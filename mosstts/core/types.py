@@ -26,6 +26,11 @@ MAX_DUCK_DB = 60.0
 LOUDNESS_RANGE = (-40.0, -14.0)  # LUFS
 MAX_DIFFUSION_STEPS = 500
 MAX_GUIDANCE = 20.0
+MAX_TOP_K = 500  # unless the model's own is higher
+# Chatterbox Multilingual's guidance, which is its makers' `cfg_weight`. 0 is none.
+SPEECH_GUIDANCE = 0.5
+MAX_SPEECH_GUIDANCE = 2.0
+MAX_EXAGGERATION = 2.0
 PRECISIONS = ("auto", "bfloat16", "float32", "int8", "int4")
 KV_CACHES = ("auto", "int8")
 SERVER_KINDS = ("auto", "sglang-omni", "vllm-omni", "mosstts")
@@ -114,13 +119,14 @@ class Request:
     normalize: bool = True  # the official clean-up of a dialogue script
     codebooks: int | None = None  # None: all of them
     steps: int = 100  # this and the next two are for diffusion
-    guidance: float = 4.0
+    guidance: float = 4.0  # on Chatterbox Multilingual, this default stands for `SPEECH_GUIDANCE`
     negative_prompt: str = ""
     sampling: Sampling | None = None  # None: what the makers recommend
     max_new_tokens: int = 4096
     seed: int = 0
     verbatim: bool = False  # the text is tidy already, so no official clean-up touches it
     exact_join: bool = False  # after a prefix, keep the frame that the official code cuts
+    exaggeration: float = 0.5  # how lively Chatterbox Multilingual's speech is
 
     @property
     def target_frames(self) -> int | None:

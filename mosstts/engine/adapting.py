@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from ..core.errors import InputError
 from ..core.messages import Field, Message
-from ..core.types import DEFAULT_REQUEST, Request, Task, Voice
+from ..core.types import DEFAULT_REQUEST, SPEECH_GUIDANCE, Request, Task, Voice
 from ..text.languages import language_name
 from . import catalog
 from .catalog import Ability, ModelInfo
-from .validation import validate_request
+from .validation import validate_for_model, validate_request
 
 MAX_LISTED_WORDS = 20
 TASK_NAMES: dict[Task, str] = {
@@ -44,6 +44,7 @@ def adapt_request(request: Request, model: ModelInfo, by_turns: bool = False) ->
     if isinstance(request, AdmittedRequest):
         return request, []
     validate_request(request)
+    validate_for_model(request, model)
     adapter = _Adapter(replace(request, language=language_name(request.language)), model, by_turns)
     adapter.check_vocabulary()
     adapter.check_task()
@@ -66,8 +67,8 @@ class _Setting(NamedTuple):
 
     attribute: str  # of `Request`
     field: str  # the input that sets it
-    ability: Ability
-    lack: str  # said of a model without that ability
+    abilities: Ability  # any one of them will do
+    lack: str  # said of a model without them
     task: Task | None = None  # the warning recommends a model for this task
 
 
@@ -77,8 +78,9 @@ _SETTINGS = (
     _Setting("language", "language", Ability.LANGUAGE_TAG, "has no language tag"),
     _Setting("codebooks", "n_vq_for_inference", Ability.FEWER_CODEBOOKS, "always uses all of its codebooks"),
     _Setting("steps", "steps", Ability.GUIDANCE, "is not a diffusion model"),
-    _Setting("guidance", "guidance", Ability.GUIDANCE, "is not a diffusion model"),
+    _Setting("guidance", "guidance", Ability.GUIDANCE | Ability.EXAGGERATION, "has no such setting"),
     _Setting("negative_prompt", "negative_prompt", Ability.GUIDANCE, "is not a diffusion model"),
+    _Setting("exaggeration", "exaggeration", Ability.EXAGGERATION, "has no such setting"),
 )
 
 
@@ -123,9 +125,11 @@ class _Adapter:
         """Puts each setting that the model cannot use back to its default."""
         for setting in _SETTINGS:
             default = getattr(DEFAULT_REQUEST, setting.attribute)
-            if getattr(self.request, setting.attribute) != default and not self._model.can(setting.ability):
+            if getattr(self.request, setting.attribute) != default and not self._model.abilities & setting.abilities:
                 self._warn_ignored(Field(setting.field), self._about_model(setting.lack), setting.task)
                 self.request = replace(self.request, **{setting.attribute: default})
+        if self._model.can(Ability.EXAGGERATION) and self.request.guidance == DEFAULT_REQUEST.guidance:
+            self.request = replace(self.request, guidance=SPEECH_GUIDANCE)
         # A design that has lost its instruction is plain speech.
         if self.request.task == "design" and not self.request.instruction:
             self.request = replace(self.request, task="speech")
@@ -186,6 +190,8 @@ class _Adapter:
         if obstacle:
             self._warn_ignored(voice.name, obstacle)
             return None
+        if self._model.can(Ability.TRANSCRIPT):
+            return voice
         # In a dialogue, a reference with a transcript is continued as well as cloned.
         is_continued = self.request.task == "dialogue" and voice.transcript.strip()
         if is_continued and not self._model.can(Ability.CLONE_AND_CONTINUE):

@@ -7,12 +7,16 @@ from ..audio.signal import is_silent
 from ..core.errors import InputError
 from ..core.messages import Field, Message
 from ..core.types import (
+    DEFAULT_REQUEST,
     MAX_DIFFUSION_STEPS,
+    MAX_EXAGGERATION,
     MAX_GUIDANCE,
     MAX_SEED,
     MAX_SPEAKERS,
+    MAX_SPEECH_GUIDANCE,
     MAX_TEXT_CHARS,
     MAX_TOKENS,
+    MAX_TOP_K,
     Request,
     Sampling,
     Task,
@@ -21,7 +25,7 @@ from ..core.types import (
     to_request_frames,
 )
 from ..text import dialogue
-from .catalog import ModelInfo
+from .catalog import Ability, ModelInfo
 
 MAX_WORD_CHARS = 1000
 MAX_WHOLE_RECORDING_MINUTES = 60  # more than the context of any model holds
@@ -52,6 +56,21 @@ def validate_request(request: Request) -> None:
         )
     if request.task == "dialogue":
         _validate_dialogue(request)
+
+
+def validate_for_model(request: Request, model: ModelInfo) -> None:
+    """Refuses the settings whose range depends on the model."""
+    if request.sampling is not None:
+        require_range("top_k", request.sampling.top_k, 1, max(MAX_TOP_K, model.sampling.top_k))
+    if request.guidance != DEFAULT_REQUEST.guidance:
+        require_guidance(request.guidance, model)
+
+
+def require_guidance(guidance: float, model: ModelInfo) -> None:
+    """No guidance is 1 on a diffusion model, and 0 on Chatterbox Multilingual."""
+    lowest = 1 if model.can(Ability.GUIDANCE) else 0
+    highest = MAX_SPEECH_GUIDANCE if model.can(Ability.EXAGGERATION) else MAX_GUIDANCE
+    require_range("guidance", guidance, lowest, highest)
 
 
 def require_range(name: str, value: float, lowest: float, highest: float) -> None:
@@ -175,7 +194,7 @@ def _validate_numbers(request: Request) -> None:
     require_range("max_new_tokens", request.max_new_tokens, 1, MAX_TOKENS)
     require_range("speaker_count", request.speaker_count, 1, MAX_SPEAKERS)
     require_range("steps", request.steps, 1, MAX_DIFFUSION_STEPS)
-    require_range("guidance", request.guidance, 1, MAX_GUIDANCE)
+    require_range("exaggeration", request.exaggeration, 0, MAX_EXAGGERATION)
     if request.codebooks is not None:
         require_range("n_vq_for_inference", request.codebooks, 0, math.inf)
     if request.frames is not None:
@@ -187,7 +206,6 @@ def _validate_numbers(request: Request) -> None:
 def _validate_sampling(sampling: Sampling) -> None:
     require_range("temperature", sampling.temperature, 0, 5)
     require_range("top_p", sampling.top_p, 0, 1)
-    require_range("top_k", sampling.top_k, 1, 500)
     require_range("repetition_penalty", sampling.repetition_penalty, 0, 5)
 
 

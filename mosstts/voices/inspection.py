@@ -10,7 +10,7 @@ from ..audio import silence
 from ..audio.loudness import levelled, loudness
 from ..audio.signal import REFERENCE_LEVEL_DB
 from ..core.messages import Message
-from ..core.types import FRAMES_PER_SECOND, Audio, Voice
+from ..core.types import Audio, Voice, from_request_frames
 from ..engine.catalog import ModelInfo
 from ..text.languages import expected_frames
 from .music import has_held_notes
@@ -56,8 +56,10 @@ def fits_transcript(voice: Voice, model: ModelInfo | None) -> bool:
     """Whether the transcript is empty, or takes roughly as long to say as the recording lasts."""
     if not voice.transcript.strip():
         return True
-    estimate = model.expected_frames if model else expected_frames
-    expected_seconds = estimate(voice.transcript) / FRAMES_PER_SECOND
+    if model is None:
+        expected_seconds = from_request_frames(expected_frames(voice.transcript))
+    else:
+        expected_seconds = model.expected_frames(voice.transcript) / model.frame_rate
     # The added seconds allow for short recordings, and for the silence around the words.
     has_too_many_words = expected_seconds > MAX_TRANSCRIPT_RATIO * voice.audio.seconds + 1
     has_too_few_words = voice.audio.seconds > MAX_TRANSCRIPT_RATIO * expected_seconds + 3

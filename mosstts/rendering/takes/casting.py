@@ -119,7 +119,8 @@ class Casting:
         if voice is None:
             return replace(request, voices=(None,))
         if can_clone:
-            return replace(request, voices=(replace(voice, transcript=""),), prefix=None)
+            transcript = voice.transcript if self._model.can(Ability.TRANSCRIPT) else ""
+            return replace(request, voices=(replace(voice, transcript=transcript),), prefix=None)
         if voice.transcript[-1:] not in UNSPACED_STOPS:
             voice = replace(voice, transcript=voice.transcript + " ")
         return replace(request, voices=(), prefix=voice, exact_join=True, frames=None)
