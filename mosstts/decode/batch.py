@@ -28,8 +28,9 @@ GROWTH = 1.25  # of the cache, for a take that runs longer than planned
 class Row:
     """What the host knows about a running job."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, indices: list[int]) -> None:
         self.job = job
+        self.indices = indices  # of its rows in the state: its own, and with guidance its unguided one
         self.steps = 0
         self.ended = False
         self.planned_positions = job.planned_positions
@@ -37,6 +38,10 @@ class Row:
         # The row's own generator makes its draws independent of the device and of the other rows. NumPy's uses all 64
         # bits of a seed.
         self._generator = np.random.default_rng(job.seed)
+
+    @property
+    def rows(self) -> int:
+        return self.job.rows
 
     @property
     def position(self) -> int:
@@ -80,6 +85,7 @@ class Batch:
         self.graphs = graphs
         self.rows: list[Row] = []
         self.prefixes = PrefixCache()
+        self._owners: list[Row] = []  # of each running row of the state
         self._state: DecodeState | None = None
         self._views: dict[int, DecodeState] = {}
         self._peak_rows = 0
@@ -91,6 +97,7 @@ class Batch:
     def release(self) -> None:
         """Drop the rows, and free the state."""
         self.rows.clear()
+        self._owners.clear()
         self._replace_state(None)
 
     def reserve(self, network: Network, jobs: Sequence[Job], max_bytes: float) -> None:
@@ -99,9 +106,9 @@ class Batch:
             self._peak_rows = 0
             if self._state is not None and self._state.codebooks != jobs[0].channels - 1:
                 self.release()
-        rows = len(self.rows) + len(jobs)
-        self._peak_rows = max(self._peak_rows, rows)
         members: list[Row | Job] = [*self.rows, *jobs]
+        rows = count_rows(members)
+        self._peak_rows = max(self._peak_rows, rows)
         capacity = self._rounded(max(member.planned_positions for member in members))
         if self._state is None:
             self._replace_state(network.idle_state(rows, capacity, jobs[0].channels))
@@ -109,39 +116,50 @@ class Batch:
             self._resize(rows, capacity, max_bytes)
 
     def join(self, network: Network, job: Job, on_progress: OnProgress) -> None:
-        """Read the job's prompt into the next row. What has been read before, such as a voice, is copied."""
+        """Read the job's prompt into the next rows. What has been read before, such as a voice, is copied."""
         assert self._state is not None
-        index = len(self.rows)
+        index = len(self._owners)
 
         def report(read: int) -> None:
             on_progress(Progress("reading", read, len(job.prompt)))
 
         if job.reusable_tokens:
             start = job.reusable_tokens
-            self._read_reusable(network, job.prompt[:start], index, report)
+            self._read_reusable(network, job, index, report)
         else:
             start = self._copy_shared(job, index)
         network.prefill(self._state, index, job, start, report)
-        self.rows.append(Row(job))
+        row = Row(job, [index])
+        if job.guidance:
+            self._state.cache.copy_row(index, index + 1, job.reusable_tokens)
+            network.prefill(self._state, index + 1, job, job.reusable_tokens, report, unguided=True)
+            row.indices.append(index + 1)
+            self._state.link(row.indices)
+        self.rows.append(row)
+        self._owners += [row] * row.rows
 
     def leave(self, row: Row) -> None:
         """The last row moves into the gap, so that a step need not run idle rows."""
         assert self._state is not None
-        index = self.rows.index(row)
-        last = self.rows.pop()
-        if last is not row:
-            self._state.move_row(len(self.rows), index, last.position)
-            self.rows[index] = last
+        for gap in sorted(row.indices, reverse=True):
+            last = self._owners.pop()
+            source = len(self._owners)
+            if source != gap:
+                self._state.move_row(source, gap, last.position)
+                self._owners[gap] = last
+                last.indices[last.indices.index(source)] = gap
+                self._state.link(last.indices)
+        self.rows[:] = dict.fromkeys(self._owners)
 
     def advance(self, network: Network, burst: int, max_bytes: float) -> None:
         """Make up to `burst` steps with one GPU sync. A row that ends meanwhile runs on, to no effect."""
         count = min(burst, max(row.job.max_steps - row.steps for row in self.rows))
         span = max(row.position for row in self.rows) + count
-        if span > self._view(len(self.rows)).cache.capacity:
+        if span > self._view(len(self._owners)).cache.capacity:
             positions = max(span, *(row.planned_positions for row in self.rows))
-            self._resize(len(self.rows), self._rounded(positions), max_bytes)
+            self._resize(len(self._owners), self._rounded(positions), max_bytes)
         state, span = self._stepped_state(network, span)
-        running = self._view(len(self.rows))
+        running = self._view(len(self._owners))
 
         inputs = self._step_inputs(network, running, count)
         tokens = []
@@ -157,16 +175,16 @@ class Batch:
             raise GenerationError.not_finite("The model computed values")
         all_tokens = torch.stack(tokens, 1).cpu()
         all_ends = torch.stack(ends, 1).tolist()
-        for row, row_tokens, row_ends in zip(self.rows, all_tokens, all_ends, strict=True):
-            row.extend(row_tokens, row_ends)
+        for row in self.rows:
+            row.extend(all_tokens[row.indices[0]], all_ends[row.indices[0]])
 
-    def _read_reusable(self, network: Network, tokens: Tensor, index: int, report: Callable[[int], None]) -> None:
+    def _read_reusable(self, network: Network, job: Job, index: int, report: Callable[[int], None]) -> None:
         """The prompt is cut here whether or not its opening is kept, so that both cases round alike."""
         assert self._state is not None
         cache = self._state.cache
-        if not self.prefixes.restore(tokens, cache, index):
-            network.read(cache, index, tokens, 0, report)
-            self.prefixes.store(tokens, cache, index)
+        if not self.prefixes.restore(job, cache, index):
+            network.read(cache, index, job, range(job.reusable_tokens), report)
+            self.prefixes.store(job, cache, index)
 
     def _copy_shared(self, job: Job, index: int) -> int:
         """Copy the longest opening that the job shares with a running one, and return its length."""
@@ -174,27 +192,28 @@ class Batch:
         shared = [shared_tokens(job, row.job) for row in self.rows]
         length = max(shared, default=0)
         if length:
-            self._state.cache.copy_row(shared.index(length), index, length)
+            self._state.cache.copy_row(self.rows[shared.index(length)].indices[0], index, length)
         return length
 
     def _stepped_state(self, network: Network, span: int) -> tuple[DecodeState, int]:
         """The rows and the span of the next steps. Both are rounded up for graphs, which have one shape each."""
         assert self._state is not None
-        row_count = len(self.rows)
+        row_count = len(self._owners)
         if not self.graphs.replays:
             return self._view(row_count), span
         capacity = self._state.cache.capacity
         power_of_two = 1 << (row_count - 1).bit_length()
         state = self._view(min(power_of_two, self._peak_rows))
-        state.position[row_count:].zero_()  # an idle row must not run past the cache's end
+        state.idle_from(row_count)
         # Our attention kernel reads only as far as each row goes, so one graph serves every span.
         return state, capacity if network.backbone.fused else min(self._rounded(span), capacity)
 
     def _step_inputs(self, network: Network, running: DecodeState, count: int) -> list[tuple[Tensor, Tensor]]:
         """The tensors that the host feeds, each with its [count, rows, ...] values on the device."""
-        uniforms = torch.stack([row.draw_uniforms(count) for row in self.rows], 1)
+        drawn = {row: row.draw_uniforms(count) for row in self.rows}
+        uniforms = torch.stack([drawn[row] for row in self._owners], 1)
         inputs = [(running.uniforms, uniforms.to(running.uniforms.device))]
-        extras = [network.step_extras(row.job, row.steps, count) for row in self.rows]
+        extras = [network.step_extras(row.job, row.steps, count) for row in self._owners]
         for name in extras[0]:
             inputs.append((running.extras[name], torch.stack([row_extras[name] for row_extras in extras], 1)))
         return inputs
@@ -230,7 +249,11 @@ class Batch:
 def cache_bytes(shape: CacheShape, jobs: Sequence[Job | Row]) -> int:
     """The most that the KV cache takes for these jobs at once, as they are planned now."""
     positions = max(job.planned_positions for job in jobs)
-    return len(jobs) * _round_up(positions, GRAPH_POSITIONS) * shape.bytes_per_position
+    return count_rows(jobs) * _round_up(positions, GRAPH_POSITIONS) * shape.bytes_per_position
+
+
+def count_rows(jobs: Sequence[Job | Row]) -> int:
+    return sum(job.rows for job in jobs)
 
 
 def _round_up(number: int, multiple: int) -> int:

@@ -1,7 +1,9 @@
 """What the scheduler is given, and what it gives back."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
+import torch
 from torch import Tensor
 
 from ..core.types import Sampling
@@ -22,6 +24,14 @@ class Job:
     exact_join: bool = False
     later_text: tuple[int, ...] = ()  # ids that are fed beside the frames instead of in the prompt
     reusable_tokens: int = 0  # how many at the prompt's start are kept for later jobs in the same voice
+    conditioning: Mapping[str, Tensor] = field(default_factory=dict)  # what else the prompt's vectors are made from
+    guidance: float = 0.0  # above 0, an unguided row runs beside the job's own, with the same `reusable_tokens`
+    min_steps: int = 0  # before which the model may not end the take
+
+    @property
+    def rows(self) -> int:
+        """How many rows of a batch the job takes."""
+        return 2 if self.guidance else 1
 
     @property
     def channels(self) -> int:
@@ -38,6 +48,8 @@ class Job:
 
 def shared_tokens(job: Job, other: Job) -> int:
     """How far the two prompts agree. The job's last token is never shared, because its output starts the take."""
+    if not all(torch.equal(tensor, other.conditioning[name]) for name, tensor in job.conditioning.items()):
+        return 0
     length = min(len(job.prompt) - 1, len(other.prompt))
     agrees = (job.prompt[:length] == other.prompt[:length]).all(1)
     return int(agrees.cumprod(0).sum())

@@ -1,7 +1,7 @@
 """A model's weights as the decode loop uses them: reading a prompt, and making one step."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from torch import Tensor, nn
@@ -39,13 +39,17 @@ class Network(nn.Module, ABC):
         """The family's own tensors in the state, as zeros."""
         return {}
 
-    def starting_extras(self, job: Job) -> dict[str, int]:
+    def starting_extras(self, job: Job) -> Mapping[str, float]:
         """The values of the family's own tensors when a job starts."""
         return {}
 
     def step_extras(self, job: Job, first_step: int, count: int) -> dict[str, Tensor]:
         """The family's own tensors that the host feeds in, as [count, ...] for the job's next steps."""
         return {}
+
+    def prompt_vectors(self, job: Job, part: slice, unguided: bool) -> Tensor:
+        """[tokens, width]: the backbone's input for a part of the prompt, in the job's own row or its unguided one."""
+        return self.embedding.of_prompt(job.prompt[part])
 
     def chosen_token(self, text_choice: Tensor, codes: Tensor, ends: Tensor) -> Token:
         """`text_choice` is an index into the embedding's `step_ids`."""
@@ -59,21 +63,30 @@ class Network(nn.Module, ABC):
         return DecodeState.idle(cache, width, channels, table_size, self.idle_extras(batch), self.embedding.fused)
 
     def prefill(
-        self, state: DecodeState, row: int, job: Job, start: int = 0, on_layer: Callable[[int], None] = lambda _: None
+        self,
+        state: DecodeState,
+        row: int,
+        job: Job,
+        start: int = 0,
+        on_layer: Callable[[int], None] = lambda _: None,
+        unguided: bool = False,
     ) -> None:
         """Read the job's prompt into `row`, whose cache already holds the first `start` tokens.
 
         `on_layer` is called after each layer, with the number of tokens that have been read so far.
         """
-        hidden = self.read(state.cache, row, job.prompt, start, on_layer)
+        hidden = self.read(state.cache, row, job, range(start, len(job.prompt)), on_layer, unguided)
         state.start_row(row, job, hidden, self.starting_extras(job))
 
-    def read(self, cache: KVCache, row: int, tokens: Tensor, start: int, on_layer: Callable[[int], None]) -> Tensor:
-        """Read `tokens` from `start` on into a row of the cache, and return the last one's output."""
-        for first in range(start, len(tokens), PREFILL_CHUNK):
-            chunk = tokens[first : first + PREFILL_CHUNK]
-            view = SpanView(cache, first, first + len(chunk), slice(row, row + 1), self.backbone.flash)
-            output = self.backbone(self.embedding.of_prompt(chunk)[None], view, lambda read=first: on_layer(read))
+    def read(
+        self, cache: KVCache, row: int, job: Job, part: range, on_layer: Callable[[int], None], unguided: bool = False
+    ) -> Tensor:
+        """Read a part of the job's prompt into a row of the cache, and return the last token's output."""
+        for first in part[::PREFILL_CHUNK]:
+            end = min(first + PREFILL_CHUNK, part.stop)
+            vectors = self.prompt_vectors(job, slice(first, end), unguided)
+            view = SpanView(cache, first, end, slice(row, row + 1), self.backbone.flash)
+            output = self.backbone(vectors[None], view, lambda read=first: on_layer(read))
         return output[0, -1]
 
     def step(self, state: DecodeState, span: int) -> None:

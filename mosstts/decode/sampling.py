@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from ..core.types import Sampling
-from ..kernels import sampling
+from ..kernels import sampling, wide_sampling
 from ..kernels.cpu import probe as cpu_probe
 from ..kernels.cpu import sampling as cpu_sampling
 from ..kernels.cuda import operators
 from ..kernels.sampling import Settings
+from ..kernels.wide_sampling import Rules
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,16 @@ class Sampler:
         if library is not None and cpu_sampling.takes_choices(logits.shape[-1]):
             return cpu_sampling.draw(library, logits, uniforms, repeated, self.settings)
         return sampling.draw(logits, uniforms, repeated, self.settings)
+
+    def draw_by(self, rules: Rules, logits: Tensor, uniforms: Tensor, repeated: Tensor) -> Tensor:
+        """[batch, choices] to [batch], for a model with one large codebook and rules of its own."""
+        if logits.shape[-1] <= wide_sampling.MAX_CHOICES:
+            if self.fused:
+                return operators.sample_wide(logits, uniforms, repeated, self.settings, rules)
+            library = cpu_probe.library() if logits.is_cpu else None
+            if library is not None:
+                return cpu_sampling.draw_wide(library, logits, uniforms, repeated, self.settings, rules)
+        return wide_sampling.draw(logits, uniforms, repeated, self.settings, rules)
 
 
 def settings_of(given: Sampling) -> Settings:

@@ -13,7 +13,7 @@ from ..core.types import OnProgress, Progress
 from ..kernels.selection import rebuilds_matrices
 from ..runtime.computing import is_out_of_memory
 from ..runtime.graphs import Capture, GraphRunner
-from .batch import Batch, Row, cache_bytes
+from .batch import Batch, Row, cache_bytes, count_rows
 from .job import Generated, Job
 from .network import Network
 
@@ -28,7 +28,7 @@ class Scheduler:
     """
 
     def __init__(self, capture: Capture | None = None, max_batch: int = 8, max_cache_bytes: float = math.inf) -> None:
-        """Both limits may be changed between steps. One job always runs, whatever its cache needs."""
+        """Both limits may be changed between steps, and one job always runs. `max_batch` counts rows."""
         self.max_batch = max_batch
         self.max_cache_bytes = max_cache_bytes
         self.graphs = GraphRunner(capture)
@@ -112,14 +112,14 @@ class Scheduler:
     def _advance(self, network: Network, on_progress: OnProgress) -> bool:
         """Returns False after an out-of-memory error. The jobs are then queued again, with half the batch size."""
         joining = self._joining(network)
-        rows = len(self._batch.rows) + len(joining)
+        jobs = self.running + joining
         try:
             self._join(network, joining, on_progress)
             self._make_steps(network)
         except RuntimeError as error:
-            if rows == 1 or not is_out_of_memory(error):
+            if len(jobs) == 1 or not is_out_of_memory(error):
                 raise
-            self._fitting_rows = rows // 2
+            self._fitting_rows = count_rows(jobs) // 2
             return False
         if self._batch.rows:
             on_progress(self._progress())
@@ -137,7 +137,7 @@ class Scheduler:
 
     def _fits(self, network: Network, joining: list[Job]) -> bool:
         together: list[Job | Row] = [*self._batch.rows, *joining]
-        if len(together) > min(self.max_batch, self._fitting_rows):
+        if count_rows(together) > min(self.max_batch, self._fitting_rows):
             return False
         return cache_bytes(network.backbone.cache_shape, together) <= self.max_cache_bytes
 

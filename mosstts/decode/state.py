@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -27,6 +27,8 @@ class DecodeState:
     position: Tensor  # where the next token goes in the cache
     steps: Tensor  # the tokens that were generated so far
     last_used: Tensor  # [batch, codebooks, codes with the pad code]: the step that last gave each code
+    guided_row: Tensor  # the row that has the job's own prompt
+    unguided_row: Tensor  # the row that guidance steers away from; the same one for a job without guidance
     audio_sampler: Sampler
     text_sampler: Sampler
     extras: dict[str, Tensor]  # the family's own state and inputs
@@ -50,6 +52,8 @@ class DecodeState:
             position=zeros(),
             steps=zeros(),
             last_used=zeros(channels - 1, table_size),
+            guided_row=zeros(),
+            unguided_row=zeros(),
             audio_sampler=sampler(),
             text_sampler=sampler(),
             extras=extras,
@@ -62,11 +66,12 @@ class DecodeState:
     def codebooks(self) -> int:
         return self.token.shape[1] - 1
 
-    def start_row(self, row: int, job: Job, hidden: Tensor, extras: dict[str, int]) -> None:
+    def start_row(self, row: int, job: Job, hidden: Tensor, extras: Mapping[str, float]) -> None:
         """Make `row` the job's, whose prompt is in the cache and gave `hidden`."""
         self.hidden[row] = hidden
         self.position[row] = len(job.prompt)
         self.steps[row] = 0
+        self.link([row])
         never_used = torch.full(self.last_used.shape[1:], NEVER, device="cpu")
         self.last_used[row].copy_(never_used.scatter_(1, job.history.T, 0))
         for sampler, given in ((self.audio_sampler, job.audio_sampling), (self.text_sampler, job.text_sampling)):
@@ -74,6 +79,17 @@ class DecodeState:
                 column[row].copy_(value[0])
         for name, number in extras.items():
             self.extras[name][row] = number
+
+    def link(self, rows: Sequence[int]) -> None:
+        """Say where a job's rows are. Its unguided one comes last."""
+        for row in rows:
+            self.guided_row[row] = rows[0]
+            self.unguided_row[row] = rows[-1]
+
+    def idle_from(self, row: int) -> None:
+        """Keep the rows from `row` on, whose jobs have left, inside the cache and the batch."""
+        for tensor in (self.position, self.guided_row, self.unguided_row):
+            tensor[row:].zero_()
 
     def repeated(self, window: int = WHOLE_HISTORY) -> Tensor:
         """[batch, codebooks, codes with the pad code]: which codes the last `window` steps gave."""

@@ -32,7 +32,11 @@ def draw(logits: Tensor, uniforms: Tensor, repeated: Tensor | None, settings: Se
 
     A uniform of 0 picks the best choice, which is how greedy decoding works.
     """
-    probs, choices = rank(logits, repeated, settings)
+    return pick(*rank(logits, repeated, settings), uniforms)
+
+
+def pick(probs: Tensor, choices: Tensor, uniforms: Tensor) -> Tensor:
+    """The first of the ranked `choices` whose running share of `probs` exceeds the uniform."""
     cumulative = probs.cumsum(-1)
     total = cumulative[..., -1:]
     passed = (cumulative <= uniforms[..., None] * total).logical_and_(cumulative < total)

@@ -16,7 +16,7 @@ from .cache import CacheShape, KVCache
 from .cpu_passes import CpuPasses
 from .module_list import ModuleList
 from .norm import LayerNorm, RMSNorm
-from .rotary import Pairing, Rotary, Rotation
+from .rotary import Pairing, Rotary, Rotation, Scaling
 from .weights import Weights
 
 
@@ -33,6 +33,8 @@ class Style:
     down: str
     pairing: Pairing
     bias: bool = False
+    qkv_bias: bool = False  # where the other layers have none
+    transposed: bool = False  # the matrices are stored as [inputs, outputs]
     qk_norms: tuple[str, str] | None = None
     scales: tuple[str, str] | None = None  # layer scale after attention, after the MLP
     final_norm: str | None = None
@@ -50,6 +52,7 @@ class TransformerSpec:
     eps: float
     rotary_base: float | None  # None: no positional encoding
     activation: Activation = F.silu
+    rotary_scaling: Scaling | None = None
 
     def cache_shape(self, placement: Placement) -> CacheShape:
         return CacheShape(self.layers, self.kv_heads, self.head_size, placement.dtype, placement.int8_cache)
@@ -64,12 +67,13 @@ class MLP(nn.Module):
         down: str = "down_proj",
         activation: Activation = F.silu,
         bias: bool = False,
+        transposed: bool = False,
     ) -> None:
         """`widths` are those of the input, the hidden layer and the output."""
         super().__init__()
         inputs, hidden, outputs = widths
-        self.up = weights.linear(dict.fromkeys(up, hidden), inputs, bias)
-        self.down = weights.linear({down: outputs}, hidden, bias)
+        self.up = weights.linear(dict.fromkeys(up, hidden), inputs, bias, transposed)
+        self.down = weights.linear({down: outputs}, hidden, bias, transposed)
         self.gated = len(up) == 2
         self.activation = activation
 
@@ -90,8 +94,9 @@ class Attention(nn.Module):
         query_width = spec.heads * spec.head_size
         kv_width = spec.kv_heads * spec.head_size
         widths = [query_width, kv_width, kv_width] if len(style.qkv) == 3 else [query_width + 2 * kv_width]
-        self.qkv = weights.at_least_int8().linear(dict(zip(style.qkv, widths, strict=True)), spec.width, style.bias)
-        self.out = weights.linear({style.out: spec.width}, query_width, style.bias)
+        qkv = dict(zip(style.qkv, widths, strict=True))
+        self.qkv = weights.at_least_int8().linear(qkv, spec.width, style.bias or style.qkv_bias, style.transposed)
+        self.out = weights.linear({style.out: spec.width}, query_width, style.bias, style.transposed)
         self.register_buffer("qk_gain", _qk_gain(weights, spec))
         self.spec = spec
         self.layer = layer
@@ -129,7 +134,7 @@ class Block(nn.Module):
         self.mlp_norm = style.norm(weights / style.norms[1], spec.width, spec.eps)
         self.attention = Attention(weights, spec, layer)
         widths = (spec.width, spec.mlp_width, spec.width)
-        self.mlp = MLP(weights, widths, style.up, style.down, spec.activation, style.bias)
+        self.mlp = MLP(weights, widths, style.up, style.down, spec.activation, style.bias, style.transposed)
         scales = [weights.tensor(name, spec.width) for name in style.scales] if style.scales else [None, None]
         self.register_buffer("attention_scale", scales[0])
         self.register_buffer("mlp_scale", scales[1])
@@ -152,7 +157,7 @@ class Transformer(nn.Module):
             self.norm = style.norm(weights / style.final_norm, spec.width, spec.eps)
         self.rotary = None
         if spec.rotary_base is not None:
-            self.rotary = Rotary(spec.head_size, spec.rotary_base, style.pairing, placement.device)
+            self.rotary = Rotary(spec.head_size, spec.rotary_base, style.pairing, placement.device, spec.rotary_scaling)
         self.cache_shape = spec.cache_shape(placement)
         self.spec = spec
         self.prefix = weights.prefix

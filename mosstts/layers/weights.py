@@ -44,7 +44,7 @@ class StoredTable:
     width: int
 
     def rows(self, ids: Sequence[int], device: torch.device, dtype: torch.dtype) -> Tensor:
-        if device.type == "meta":
+        if device.type == "meta" or not ids:
             return torch.empty(len(ids), self.width, device=device, dtype=dtype)
         return self.source.read_rows(self.name, ids).to(device, dtype)
 
@@ -71,7 +71,7 @@ class Weights:
 
     def count(self, pattern: str, first: int = 0) -> int:
         """How many layers a stack has. `pattern` names a tensor of each, with {} for the layer's number."""
-        return next(n for n in itertools.count() if pattern.format(first + n) not in self)
+        return count_layers(self, pattern, first)
 
     @property
     def uses_cuda_kernels(self) -> bool:
@@ -97,12 +97,14 @@ class Weights:
     def rows(self, name: str, rows: int, width: int, ids: Sequence[int]) -> Tensor:
         return self.table(name, rows, width).rows(ids, self.placement.device, self.placement.dtype)
 
-    def linear(self, outputs: Mapping[str, int], inputs: int, bias: bool = False) -> Linear:
-        """One layer that computes the named projections side by side."""
+    def linear(self, outputs: Mapping[str, int], inputs: int, bias: bool = False, transposed: bool = False) -> Linear:
+        """One layer that computes the named projections side by side. A `transposed` one is [inputs, outputs]."""
         biases = None
         if bias:
             biases = concatenate([self.tensor(f"{name}.bias", size) for name, size in outputs.items()])
         parts = {f"{name}.weight": size for name, size in outputs.items()}
+        if transposed:
+            return self._transposed_linear(parts, inputs, biases)
         is_calibrated = any(f"{name}.pairs" in self for name in parts)
         if not is_calibrated:
             read = partial(self._stacked_rows, parts, inputs)
@@ -114,14 +116,14 @@ class Weights:
         matrix = _join([self._matrix(name, size, inputs) for name, size in parts.items()])
         return selection.linear(matrix, biases, self.placement)
 
-    def head(self, rows: Tensor) -> Linear:
+    def head(self, rows: Tensor, bias: Tensor | None = None) -> Linear:
         """An output layer from rows that were read already. It is never quantised, because that ends takes early."""
         outputs, inputs = rows.shape
         dtype = self._dense_dtype
         layer = selection.packed_linear(
-            dtype, (outputs, inputs), lambda start, stop: rows[start:stop], None, self.placement
+            dtype, (outputs, inputs), lambda start, stop: rows[start:stop], bias, self.placement
         )
-        return selection.linear(rows.to(dtype), None, self.placement) if layer is None else layer
+        return selection.linear(rows.to(dtype), bias, self.placement) if layer is None else layer
 
     def constant(self, values: Sequence[int]) -> Tensor:
         return torch.tensor(values, device=self.placement.device)
@@ -147,6 +149,17 @@ class Weights:
         weight = self.tensor(name, outputs, inputs, dtype=self._dense_dtype)
         form = self._form(inputs)
         return weight if isinstance(form, torch.dtype) else form.rounded(weight)
+
+    def _transposed_linear(self, parts: Mapping[str, int], inputs: int, bias: Tensor | None) -> Linear:
+        """Such a matrix is read whole, because each output's weights are spread over all of it."""
+        weight = _join([self.tensor(name, inputs, size, dtype=self._dense_dtype).T for name, size in parts.items()])
+        form = self._form(inputs)
+        shape = (len(weight), inputs)
+        layer = selection.packed_linear(form, shape, lambda start, stop: weight[start:stop], bias, self.placement)
+        if layer is not None:
+            return layer
+        weight = weight.contiguous()
+        return selection.linear(weight if isinstance(form, torch.dtype) else form.rounded(weight), bias, self.placement)
 
     def _stacked_rows(self, parts: Mapping[str, int], inputs: int, start: int, stop: int) -> Tensor:
         """Rows `start` to `stop` of the matrix that has those of each named part in turn."""
@@ -176,6 +189,10 @@ class Weights:
         self.claimed.add(full_name)
         self.on_tensor()
         return full_name
+
+
+def count_layers(tensors: TensorSource | Weights, pattern: str, first: int = 0) -> int:
+    return next(n for n in itertools.count() if pattern.format(first + n) not in tensors)
 
 
 def _join(pieces: list[Any]) -> Any:

@@ -19,13 +19,15 @@ from ..kernels.cuda.operators import NAMESPACE
 aten = torch.ops.aten
 
 # PyTorch's operators that make no temporary on CUDA, for a step's small tensors. The mock card's tests count that.
-IN_PLACE = {aten.add_.Tensor, aten.copy_.default, aten.scatter_.src, aten.zero_.default}
+IN_PLACE = {aten.add_.Tensor, aten.copy_.default, aten.scatter_.src, aten.scatter_.value, aten.zero_.default}
 OUT_VARIANTS = {
     aten.add.Tensor: aten.add.out,
+    aten.addcmul.default: aten.addcmul.out,
     aten.any.dim: aten.any.out,
     aten.cat.default: aten.cat.out,
     aten.clamp.default: aten.clamp.out,
     aten.eq.Scalar: aten.eq.Scalar_out,
+    aten.eq.Tensor: aten.eq.Tensor_out,
     aten.ge.Scalar: aten.ge.Scalar_out,
     aten.ge.Tensor: aten.ge.Tensor_out,
     aten.gt.Scalar: aten.gt.Scalar_out,
@@ -34,6 +36,7 @@ OUT_VARIANTS = {
     aten.logical_or.default: aten.logical_or.out,
     aten.lt.Tensor: aten.lt.Tensor_out,
     aten.sub.Tensor: aten.sub.out,
+    aten.sum.dim_IntList: aten.sum.IntList_out,
     aten.where.self: aten.where.self_out,
 }
 ALLOCATING_ONLY = {aten.empty.memory_format, aten.empty_like.default, aten.new_empty.default}

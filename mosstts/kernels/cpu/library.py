@@ -10,7 +10,15 @@ from .instruction_sets import InstructionSet
 
 FOLDER = Path(__file__).parent
 # The machine code follows from these, and from the files in source/.
-DEFINING_FILES = ("instruction_sets.py", "layout.py", "library.py", "operations.py", "../quantized.py")
+DEFINING_FILES = (
+    "instruction_sets.py",
+    "layout.py",
+    "library.py",
+    "operations.py",
+    "../quantized.py",
+    "../sampling.py",
+    "../wide_sampling.py",
+)
 
 
 class Library:

@@ -135,3 +135,21 @@ class Draw(Operation):
     channels: int
     choices: int
     drawn: Tensor  # int64
+
+
+@dataclass
+class DrawWide(Operation):
+    """What `wide_sampling.draw` does. A task is one row."""
+
+    logits: Tensor
+    uniforms: Tensor
+    repeated: Tensor  # bool
+    temperature: Tensor
+    top_p: Tensor
+    top_k: Tensor  # int64
+    penalty: Tensor
+    cut: int
+    min_p: float
+    penalty_last: int
+    choices: int
+    drawn: Tensor  # int64

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .. import sampling
+from .. import sampling, wide_sampling
 from ..placement import SETTING, Placement, chosen_kernels
 from . import instruction_sets, layout
 from .library import Library, load
@@ -16,7 +16,7 @@ from .linear import CpuLinear
 from .matrix import PackedMatrix, padded_vector
 from .operations import ActivationKind
 from .program import parallel_for
-from .sampling import draw
+from .sampling import draw, draw_wide
 from .transformer import BlockWeights, NormWeights, Pass, Stack
 
 MAX_RELATIVE_ERROR = 0.02
@@ -98,6 +98,8 @@ def comparisons(loaded: Library) -> Iterator[Comparison]:
     uniforms = torch.linspace(0.03, 0.93, 8, dtype=torch.float32, device="cpu")[None]
     arguments = (numbers[None, :8], uniforms, None, sampling.Settings.of(1.0, 0.9, 20, 1.0))
     yield "sampling", draw(loaded, *arguments).float(), sampling.draw(*arguments).float()
+    wide = wide_sampling.example()
+    yield "wide sampling", draw_wide(loaded, *wide).float(), wide_sampling.draw(*wide).float()
 
 
 def _products(loaded: Library, weight: Tensor, x: Tensor) -> Iterator[Comparison]:

@@ -14,7 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .. import sampling
+from .. import sampling, wide_sampling
 from ..linear import Activation, gelu_tanh
 from ..quantized import Int4, Int8, Matrix
 from . import driver
@@ -29,6 +29,7 @@ MAX_CHOICES = 2048
 MAX_HEAD_SIZE = 256
 MAX_QUERY_GROUP = 8
 MAX_SPLITS = 16
+WIDE_SAMPLING_THREADS = 256
 
 _library = torch.library.Library(NAMESPACE, "DEF")
 
@@ -189,6 +190,47 @@ def launch_sample(
     sizes = (choices, *logits.stride()[:2], uniforms.stride(0), *repeated_strides)
     tensors = (logits, uniforms, repeated, *settings, out)
     driver.launch(kernel, logits.device, (channels, batch, 1), padded // 2, *tensors, *sizes)
+    return out
+
+
+def sample_wide(
+    logits: Tensor, uniforms: Tensor, repeated: Tensor, settings: sampling.Settings, rules: wide_sampling.Rules
+) -> Tensor:
+    """What `wide_sampling.draw` gives. `uniforms` may be a column of a matrix."""
+    batch, choices = logits.shape
+    _require(logits, logits.shape, torch.float32)
+    _require(uniforms[:, None], (batch, 1), torch.float32, sliced=True)
+    _require(repeated, logits.shape, torch.bool)
+    for setting, dtype in zip(settings, sampling.SETTING_DTYPES, strict=True):
+        _require(setting, (batch, 1, 1), dtype)
+    if not 0 < choices <= wide_sampling.MAX_CHOICES:
+        raise ValueError(f"the sampling kernel cannot take {choices} choices")
+    out = logits.new_empty(batch, dtype=torch.long)
+    return _sample_wide(
+        logits, uniforms, repeated, list(settings), int(rules.cut), rules.min_p, rules.penalty_last, out
+    )
+
+
+@_operator(
+    "sample_wide(Tensor logits, Tensor uniforms, Tensor repeated, Tensor[] settings, int cut, float min_p, "
+    "bool penalty_last, Tensor(out!) out)"
+)
+def _sample_wide(
+    logits: Tensor,
+    uniforms: Tensor,
+    repeated: Tensor,
+    settings: list[Tensor],
+    cut: int,
+    min_p: float,
+    penalty_last: bool,
+    out: Tensor,
+) -> Tensor:
+    batch, choices = logits.shape
+    threads = WIDE_SAMPLING_THREADS
+    kernel = Kernel.of("sample_wide", logits.dtype, THREADS=threads, MAX_CHOICES=wide_sampling.MAX_CHOICES)
+    tensors = (logits, uniforms, repeated, *settings, out)
+    numbers = (choices, uniforms.stride(0), cut, float(min_p), penalty_last, sampling.MIN_TEMPERATURE)
+    driver.launch(kernel, logits.device, (batch, 1, 1), threads, *tensors, *numbers)
     return out
 
 

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .. import sampling
+from .. import sampling, wide_sampling
 from ..placement import SETTING, Placement, chosen_kernels
 from ..quantized import Int4, Int8
 from . import operators
@@ -87,3 +87,8 @@ def comparisons(device: torch.device, dtype: torch.dtype) -> Iterator[tuple[str,
     card_settings = sampling.Settings(*(setting.to(device) for setting in settings))
     drawn = operators.sample(logits.to(device), uniforms.to(device), None, card_settings)
     yield "sampling", drawn, sampling.draw(logits, uniforms, None, settings).float()
+
+    logits, uniforms, repeated, settings, rules = wide_sampling.example()
+    card_settings = sampling.Settings(*(setting.to(device) for setting in settings))
+    drawn = operators.sample_wide(logits.to(device), uniforms.to(device), repeated.to(device), card_settings, rules)
+    yield "wide sampling", drawn, wide_sampling.draw(logits, uniforms, repeated, settings, rules).float()

@@ -7,7 +7,7 @@ from llvmlite import ir
 
 from ..instruction_sets import InstructionSet
 from ..layout import CACHE_DTYPES, FORMATS
-from . import attention, norm, packing, products, sampling, workers
+from . import attention, norm, packing, products, sampling, wide_sampling, workers
 from .code import KERNEL, Code
 from .stores import STORES
 
@@ -26,6 +26,7 @@ def write_module(instruction_set: InstructionSet) -> str:
         add(f"rotate_{name}", partial(attention.write_rotate, stores=STORES[dtype]))
         add(f"attend_{name}", partial(attention.write_attend, stores=STORES[dtype]))
     add("draw", sampling.write_draw)
+    add("draw_wide", wide_sampling.write_draw)
     for form in FORMATS:
         add(f"pack_{form.name}", partial(packing.write_pack, form=form))
         add(f"prepare_{form.name}", partial(products.write_prepare, form=form))
