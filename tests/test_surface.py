@@ -143,4 +143,5 @@ def test_requirements_leave_comfyuis_packages_alone():
     listed = re.search(r"\ndependencies = \[(.*?)\]", (ROOT / "pyproject.toml").read_text(), re.DOTALL)[1]
     assert {*wanted, "torch>=2.7"} == set(re.findall('"(.+)"', listed))
     # llvmlite has no version, because Numba pins it for the packs that use Numba.
-    assert all(re.fullmatch(r"(?!torch)[\w-]+>=[\d.]+|llvmlite", line) for line in wanted)
+    # resemble-perth is held at the release that depends on nothing.
+    assert all(re.fullmatch(r"(?!torch)[\w-]+>=[\d.]+|llvmlite|resemble-perth==1.0.1", line) for line in wanted)

@@ -23,7 +23,7 @@ class BytePairTokenizer:
 
     def __init__(self, path: Path) -> None:
         config = Config.read(path)
-        self._tokenizer = _without_control_tokens(config)
+        self._tokenizer = without_control_tokens(config)
         self._control_ids = _control_ids(config)
 
     def control_id(self, spelling: str) -> int:
@@ -36,7 +36,7 @@ class BytePairTokenizer:
         return self._tokenizer.decode(ids)
 
 
-def _without_control_tokens(config: Config) -> Any:
+def without_control_tokens(config: Config) -> Any:
     """Build the library's tokenizer with no added tokens. Some control tokens are not marked special, so all go."""
     import tokenizers
 
