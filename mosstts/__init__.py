@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from .core.errors import CheckpointError, DownloadError, GenerationError, InputError, MossError, ServerError
 from .core.types import Audio, Progress, Request, Sampling, Take, Voice
-from .models.loading import load
+from .models.loading import load, with_lora
 
 if TYPE_CHECKING:
     from .audio.files import write_audio
@@ -84,6 +84,7 @@ __all__ = [
     "render_script",
     "stream",
     "transcribe",
+    "with_lora",
     "write_audio",
     "write_book",
     "write_voice",

@@ -6,6 +6,7 @@ from .dialogue import MossTTSDialogue
 from .dub import MossTTSDub
 from .generate import MossTTSGenerate
 from .listener import MossTTSListener
+from .load_lora import MossTTSLoadLoRA
 from .load_text import MossTTSLoadText
 from .model_loader import MossTTSModelLoader
 from .registry import NODE_CLASS_MAPPINGS, NODE_DISPLAY_NAME_MAPPINGS, register
@@ -44,3 +45,4 @@ register(MossTTSRemote, "Remote", ["speech server", "sglang", "vllm", "远程服
 register(MossTTSBook, "Book", ["audiobook", "epub to speech", "m4b", "acx", "有声书", "电子书"])
 register(MossTTSSaveAudio, "Save Audio", ["podcast", "mp3", "save tracks", "mastering", "保存音频", "播客"])
 register(MossTTSSaveSubtitles, "Save Subtitles", ["srt", "captions", "保存字幕"])
+register(MossTTSLoadLoRA, "Load LoRA", ["adapter", "peft", "fine-tune", "加载LoRA", "微调"])

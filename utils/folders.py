@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from ..mosstts import InputError
+from ..mosstts.checkpoints.adapter_files import find_adapters
 from ..mosstts.checkpoints.store import Store
 from ..mosstts.core.messages import Message
 from ..mosstts.core.storage import FOLDER_NAME
@@ -31,6 +32,16 @@ def model_store() -> Store:
     listed = tuple(Path(folder) for folder in folder_paths.get_folder_paths(FOLDER_NAME))
     of_other_packs = tuple(models / name for name in OTHER_PACKS)
     return Store(models / FOLDER_NAME, listed, of_other_packs)
+
+
+def adapters() -> dict[str, Path]:
+    """The LoRA adapters by their names in the menu. They may lie among ComfyUI's LoRAs, or among our models."""
+    try:
+        import folder_paths
+    except ImportError:  # Tools that only list the nodes import the pack without ComfyUI.
+        return {}
+    kinds = ("loras", FOLDER_NAME)
+    return find_adapters(Path(folder) for kind in kinds for folder in folder_paths.get_folder_paths(kind))
 
 
 def resume_folder() -> Path:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from ..core.errors import CheckpointError
 
 FETCH_AGAIN = "Replace it with a whole copy from the model's page."
-# The files beside the weights that an engine reads, in any kind of model.
+# The files beside the weights that an engine reads, in any kind of MOSS model.
 SETTINGS_FILES = (
     "config.json",
     "tokenizer.json",
@@ -44,10 +45,17 @@ def read_settings_file(path: Path) -> bytes:
         raise unreadable(path, error) from None
 
 
-def digest_of_settings(folder: Path) -> str:
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_settings_file(path))
+    except (ValueError, RecursionError) as error:
+        raise CheckpointError(f"{path} is not valid JSON ({error}). {FETCH_AGAIN}") from None
+
+
+def digest_of_settings(folder: Path, names: Sequence[str] = SETTINGS_FILES) -> str:
     """A hash of the folder's configs and tokenizer, which shape a take as the weights do."""
     digest = hashlib.sha256()
-    for name in SETTINGS_FILES:
+    for name in names:
         if (folder / name).is_file():
             # Git on Windows changes the line ends of a checkout.
             digest.update(name.encode() + read_settings_file(folder / name).replace(b"\r\n", b"\n"))
@@ -66,10 +74,7 @@ class Config:
 
     @classmethod
     def read(cls, path: Path) -> Config:
-        try:
-            values = json.loads(read_settings_file(path))
-        except (ValueError, RecursionError) as error:
-            raise CheckpointError(f"{path} is not valid JSON ({error}). {FETCH_AGAIN}") from None
+        values = read_json(path)
         if not isinstance(values, dict):
             raise CheckpointError(f"{path} does not hold a JSON object. {FETCH_AGAIN}")
         return cls(values, path)

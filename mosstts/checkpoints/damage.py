@@ -4,7 +4,7 @@ import zipfile
 from pathlib import Path
 
 from ..core.errors import CheckpointError
-from .config import Config
+from .config import Config, read_json
 from .header import read_header
 from .repository import Repository
 from .shards import shard_paths
@@ -16,7 +16,10 @@ REQUIRED_KEYS = {
     "model_index.json": "_class_name",
     "tokenizer.json": "model",
     "tokenizer/tokenizer.json": "model",
+    "grapheme_mtl_merged_expanded_v1.json": "model",
+    "CosyVoice-BlankEN/config.json": "model_type",
 }
+LISTS = ("Cangjie5_TC.json",)  # every other JSON file holds an object
 
 
 def files_to_fetch(repository: Repository, folder: Path) -> list[Path]:
@@ -64,6 +67,10 @@ def _check_structure(path: Path, name: str) -> None:
 
 
 def _check_json(path: Path, name: str) -> None:
+    if name in LISTS:
+        if not isinstance(read_json(path), list):
+            raise CheckpointError(f"{path} does not hold a JSON list.")
+        return
     config = Config.read(path)
     key = REQUIRED_KEYS.get(name)
     if key is not None and key not in config:

@@ -11,6 +11,7 @@ from ..core.storage import default_folder
 from ..core.types import OnProgress
 from .damage import files_to_fetch
 from .download import download
+from .foreign import refuse_gguf
 from .repository import Repository
 
 # Windows paths that can name another machine: \\host\share, \\?\UNC\host\share and \??\UNC\host\share.
@@ -70,11 +71,13 @@ class Store:
         in_models_folders = [root / path for root in (*self.searched_first, self.downloads)]
         for candidate in (path, *in_models_folders):
             if os.path.exists(candidate):  # noqa: PTH110
+                refuse_gguf(candidate)
                 folder = candidate if candidate.is_dir() else candidate.parent
                 return folder.absolute()
         raise InputError(
             Message(
-                "{input}: there is no folder {path}. Correct the path, or leave it empty to download.",
+                "{input}: there is no folder {path}. Correct the path{otherwise}.",
+                otherwise="" if input_name == "lora" else ", or leave it empty to download",
                 input=Field(input_name),
                 path=path,
             )

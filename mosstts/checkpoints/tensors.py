@@ -22,6 +22,7 @@ from ..core.storage import is_same_file
 from ..core.types import OnProgress
 from .config import FETCH_AGAIN, unreadable
 from .digests import digest_of
+from .foreign import refuse_quantized
 from .header import Entry, FileVersion, read_header
 from .pickles import MappedPickle
 from .shards import shard_paths
@@ -135,6 +136,7 @@ class Tensors:
     """A checkpoint's tensors by name. Those that start with one of the `unused` prefixes are left out."""
 
     def __init__(self, path: Path, stored: Mapping[str, Stored | Pickled], unused: tuple[str, ...]) -> None:
+        refuse_quantized(path, {name: tensor.dtype for name, tensor in stored.items()})
         self.path = path
         self.folder = path.parent
         self._unused = unused

@@ -113,6 +113,7 @@ class ModelInfo:
     extra_steps: int = 0  # how many more steps than frames a take needs
     longest_seconds: float | None = None  # of a take, for a model that makes exactly the length that is asked for
     own_output: tuple[int, int] | None = None  # rate and channels, for a model that decodes without a codec
+    transposed: tuple[str, ...] = ()  # prefixes of the matrices that are stored as (inputs, outputs)
     slow_on_mps: bool = False  # it runs faster on a Mac's CPU than on its GPU
 
     @property
@@ -395,6 +396,7 @@ CHATTERBOX_TURBO = ModelInfo(
     segment_frames=500,  # about the 300 characters that the makers' demo takes
     has_own_voice=True,
     watermarks=True,
+    transposed=("tfmr.h.",),
     frame_rate=25,
     own_output=(24000, 1),
 )
@@ -419,6 +421,7 @@ CHATTERBOX = replace(
         ),
     ),
     signs=Signs("chatterbox", marker="t3_mtl23ls_v3.safetensors"),
+    transposed=(),
     abilities=Ability.CLONE | Ability.CONVERT | Ability.LANGUAGE_TAG | Ability.EXAGGERATION,
     languages=(
         *("Arabic", "Chinese", "Danish", "Dutch", "English", "Finnish", "French", "German", "Greek", "Hebrew"),

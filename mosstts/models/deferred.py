@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from ..checkpoints.adapter import Adapter
 from ..checkpoints.tokenizer import Tokenizer
 from ..core.types import Audio, OnProgress, Request, Take, Voice
 from ..engine.adapting import adapt_request
@@ -25,6 +26,7 @@ class DeferredEngine(Engine):
         self,
         info: ModelInfo,
         placement: Placement,
+        adapters: Sequence[Adapter],
         download_gb: float,
         warnings: tuple[str, ...],
         require_room: Callable[[Request], None],
@@ -40,7 +42,7 @@ class DeferredEngine(Engine):
         self.longest_seconds = info.longest_seconds
         self.warnings = warnings
         self.dtype: torch.dtype = placement.dtype
-        self._placement = placement
+        self._description = describe(info, placement, adapters)
         self._download_gb = download_gb
         self._require_room = require_room
         self._open_engine = open_engine
@@ -52,7 +54,7 @@ class DeferredEngine(Engine):
     def description(self) -> str:
         if self._engine is not None:
             return self._engine.description
-        return f"{describe(self.info, self._placement)}. The first run downloads {self._download_gb:.1f} GB."
+        return f"{self._description}. The first run downloads {self._download_gb:.1f} GB."
 
     @property
     def main_module(self) -> LazyModule | None:

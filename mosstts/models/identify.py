@@ -4,20 +4,32 @@ Several MOSS models share an architecture, and some even share a config. Each mo
 what tells it apart.
 """
 
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from ..checkpoints import quantization
+from ..checkpoints.adapter_files import has_adapter
 from ..checkpoints.config import Config
+from ..checkpoints.foreign import READABLE_SUFFIXES
 from ..core.errors import CheckpointError
 from ..core.messages import Message
-from ..engine.catalog import DEMO, DEMO_FOLDER, MODELS, ModelInfo, find
+from ..engine.catalog import CHATTERBOX, CHATTERBOX_TURBO, COSYVOICE3, DEMO, DEMO_FOLDER, MODELS, ModelInfo, find
 
-REMEDY = "Name the folder that holds one MOSS model's config.json and weights."
+REMEDY = "Name the folder that holds one model's files, as its page on the hub has them."
+# Relatives of our models that the engine does not run: a file that shows each, its name, and the model to use.
+RELATIVES = {
+    "t3_cfg.safetensors": ("the English original of Chatterbox", CHATTERBOX_TURBO),
+    "t3_nano_v1.safetensors": ("Chatterbox Nano", CHATTERBOX_TURBO),
+    "t3_23lang.safetensors": ("the first Chatterbox Multilingual", CHATTERBOX),
+    "cosyvoice2.yaml": ("CosyVoice2", COSYVOICE3),
+    "cosyvoice.yaml": ("the first CosyVoice", COSYVOICE3),
+}
 MAX_LISTED_FOLDERS = 8
+NO_MODEL_WEIGHTS = ("adapter_", "optimizer", "scheduler", "training_args")  # what a trainer saves beside an adapter
 
 
 def identify(folder: Path, chosen: ModelInfo | None) -> tuple[ModelInfo, list[str]]:
     """Return the model, and a warning if it is a guess or differs from the `chosen` one."""
+    _refuse_bare_adapter(folder)
     quantized = find(quantization.read(folder) or "")
     if quantized is not None:
         return quantized, []
@@ -30,6 +42,19 @@ def identify(folder: Path, chosen: ModelInfo | None) -> tuple[ModelInfo, list[st
     if chosen is not None:
         return likeliest, [f"The folder holds {likeliest.label}, not {chosen.label}."]
     return likeliest, []
+
+
+def _refuse_bare_adapter(folder: Path) -> None:
+    """Some training scripts save the model's config beside the adapter, so only the weights tell."""
+    others = [path for path in folder.glob("*") if not path.name.startswith(NO_MODEL_WEIGHTS)]
+    if has_adapter(folder) and not any(path.suffix in READABLE_SUFFIXES for path in others):
+        raise CheckpointError(
+            Message(
+                "{local_model_path}: {folder} holds a LoRA adapter and no model. Choose the model that it was "
+                "trained on, and add it with MOSS-TTS Load LoRA, or with --lora on the command line.",
+                folder=folder,
+            )
+        )
 
 
 def _doubts_about_choice(chosen: ModelInfo, likeliest: ModelInfo, folder: Path) -> list[str]:
@@ -52,6 +77,7 @@ def _candidates(folder: Path) -> list[ModelInfo]:
     marked = [model for model in MODELS if _has_marker(model, folder)]
     if marked:
         return marked
+    _refuse_relatives(folder)
     config, model_type = _read_config(folder)
     models = [model for model in MODELS if _fits(model, config, model_type)]
     if not models:
@@ -62,6 +88,17 @@ def _candidates(folder: Path) -> list[ModelInfo]:
     # A fine-tune may have lost each of these signs, so a sign that no model shows rules none out.
     models = [model for model in models if _has_codebooks(model, config)] or models
     return [model for model in models if _is_proven(model, folder)] or models
+
+
+def _refuse_relatives(folder: Path) -> None:
+    for file, (name, model) in RELATIVES.items():
+        if (folder / file).is_file():
+            template = (
+                "{local_model_path}: {folder} holds {name}, which is not supported, and no {marker}. Use {label}."
+            )
+            raise CheckpointError(
+                Message(template, folder=folder, name=name, marker=model.signs.marker, label=model.label)
+            )
 
 
 def _has_marker(model: ModelInfo, folder: Path) -> bool:
@@ -98,12 +135,12 @@ def _is_proven(model: ModelInfo, folder: Path) -> bool:
     """Whether the folder has the repository's name, or a file that only this model has."""
     if model.repository is None:
         return False
-    if _repository_name(folder).lower() == model.repository.name.lower():
+    if repository_name(folder).lower() == model.repository.name.lower():
         return True
     return model.signs.proof is not None and (folder / model.signs.proof).is_file()
 
 
-def _repository_name(folder: Path) -> str:
+def repository_name(folder: PurePath) -> str:
     """Return NAME for the folders NAME, OWNER--NAME and models--OWNER--NAME/snapshots/REVISION."""
     if folder.parent.name == "snapshots":
         folder = folder.parent.parent
@@ -120,13 +157,18 @@ def _likelihood(model: ModelInfo, folder: Path) -> int:
 
 
 def _no_config(folder: Path) -> CheckpointError:
-    subfolders = sorted(path.parent.name for path in folder.glob("*/config.json"))
+    markers = [model.signs.marker for model in MODELS if model.signs.marker]
+    subfolders = sorted({path.parent.name for name in ("config.json", *markers) for path in folder.glob(f"*/{name}")})
     hint = ""
     if subfolders:
         hint = f" These folders in it have one: {', '.join(subfolders[:MAX_LISTED_FOLDERS])}."
     return CheckpointError(
         Message(
-            "{local_model_path}: {folder} has no config.json. {remedy}{hint}", folder=folder, remedy=REMEDY, hint=hint
+            "{local_model_path}: {folder} has no config.json, nor any of {markers}. {remedy}{hint}",
+            folder=folder,
+            markers=", ".join(markers),
+            remedy=REMEDY,
+            hint=hint,
         )
     )
 

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import importlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..checkpoints import quantization
+from ..checkpoints.adapter_files import has_adapter
 from ..checkpoints.repository import Repository
 from ..checkpoints.store import Store
 from ..core.errors import CheckpointError, InputError
 from ..core.messages import Message
+from ..core.storage import is_same_file
 from ..core.types import OnProgress, Request, ignore_progress
 from ..engine.catalog import DEMO, DEMO_FOLDER, Ability
 from .locating import Located, locate
@@ -20,6 +23,7 @@ from .locating import Located, locate
 if TYPE_CHECKING:
     import torch
 
+    from ..checkpoints.adapter import Adapter
     from ..engine.base import Engine
     from ..kernels.placement import Placement
     from ..runtime.memory import Memory
@@ -39,6 +43,7 @@ FAMILY_MODULES = {
     "cosyvoice": ".cosyvoice.engine",
 }
 CUDA_GRAPHS = {"auto": True, "off": False}
+MAX_LORA_STRENGTH = 10.0
 
 
 def load(
@@ -56,6 +61,8 @@ def load(
     on_progress: OnProgress = ignore_progress,
     defer_download: bool = False,
     watermark: bool = True,
+    lora: str | Path | Sequence[str | Path] | None = None,
+    lora_strength: float | Sequence[float] = 1.0,
 ) -> Engine:
     """Open a model by short name, repository id or folder, downloading what is missing.
 
@@ -65,6 +72,7 @@ def load(
 
     `variant` names the model where a folder's files leave it open. `codec` is a folder to use instead of the model's
     own codec. `cuda_graphs` is "auto" or "off", or True or False for the same. `watermark` is Chatterbox's own mark.
+    `lora` is an adapter's folder or a list of them, and `lora_strength` is one number for all or one for each.
     """
     from ..runtime.memory import Memory
     from .defaults import device_for
@@ -81,10 +89,24 @@ def load(
     placements, warnings = _placements(model, device, precision, attention, kv_cache)
     model = replace(model, warnings=(*model.warnings, *warnings))
     opener = _Opener(model, codec_folder, placements, store, memory, uses_graphs, watermark)
-    if not opener.download_gb():
-        return opener.open(on_progress)
-    deferred = opener.plan(on_progress)
-    return deferred if defer_download else deferred.open(on_progress)
+    for folder, strength in _with_strengths(lora, lora_strength):
+        opener = opener.with_adapter(folder, strength)
+    return opener.start(defer_download, on_progress)
+
+
+def with_lora(
+    engine: Engine,
+    lora: str | Path,
+    strength: float = 1.0,
+    *,
+    memory: Memory | None = None,
+    on_progress: OnProgress = ignore_progress,
+) -> Engine:
+    """Another engine, with the adapter in the folder `lora` beside any that `engine` has. Nothing is downloaded."""
+    if engine.opener is None:
+        raise InputError(Message("{lora}: a server's model cannot be changed from here. Give the server the adapter."))
+    opener: _Opener = replace(engine.opener, memory=memory or engine.opener.memory)
+    return opener.with_adapter(lora, strength).start(True, on_progress)
 
 
 @dataclass(frozen=True)
@@ -98,6 +120,36 @@ class _Opener:
     memory: Memory
     cuda_graphs: bool
     watermark: bool
+    adapters: tuple[Adapter, ...] = ()
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        folder = self.model.files
+        if isinstance(folder, Repository) or not has_adapter(folder):
+            return self.model.warnings
+        if any(is_same_file(adapter.folder, folder) for adapter in self.adapters):
+            return self.model.warnings
+        # Only the user knows whether the weights hold the adapter already, and merging it twice would be wrong.
+        unapplied = (
+            f"{folder} has a LoRA adapter beside its weights, which the loader does not apply. Unless it is merged "
+            "into them already, add it with MOSS-TTS Load LoRA, or with --lora on the command line."
+        )
+        return (*self.model.warnings, unapplied)
+
+    def with_adapter(self, typed: str | Path, strength: float) -> _Opener:
+        from ..engine.validation import require_range
+        from .lora import open_adapter
+
+        require_range("lora_strength", strength, -MAX_LORA_STRENGTH, MAX_LORA_STRENGTH)
+        adapter = open_adapter(self.store.folder(typed, "lora"), strength, self.model, self.adapters)
+        return replace(self, adapters=(*self.adapters, adapter))
+
+    def start(self, defer_download: bool, on_progress: OnProgress) -> Engine:
+        if not self.download_gb():
+            return self.open(on_progress)
+        deferred = self.plan(on_progress)
+        deferred.opener = self
+        return deferred if defer_download else deferred.open(on_progress)
 
     def download_gb(self) -> float:
         """The size of the model and the codec, as far as they are missing."""
@@ -119,7 +171,7 @@ class _Opener:
         info = self.model.info
         capacity = self.memory.capacity(self.placements[0].device)
         footprints = [sizing.estimate(info, placement) for placement in self.placements]
-        warnings = self.model.warnings
+        warnings = self.warnings
         if isinstance(self.model.files, Repository):
             chosen = sizing.choose_or_refuse(info, footprints, capacity)
             warnings += rounding_warnings(info, chosen.placement, self.placements, capacity)
@@ -133,7 +185,7 @@ class _Opener:
                 sizing.require_room_by_estimate(info, chosen.placement, free, request)
 
         return DeferredEngine(
-            info, chosen.placement, self.download_gb(), warnings, require_room, self.open, on_progress
+            info, chosen.placement, self.adapters, self.download_gb(), warnings, require_room, self.open, on_progress
         )
 
     def open(self, on_progress: OnProgress) -> LocalEngine:
@@ -160,11 +212,29 @@ class _Opener:
             memory=self.memory,
             cuda_graphs=self.cuda_graphs,
             on_progress=on_progress,
-            warnings=self.model.warnings,
+            warnings=self.warnings,
             watermark=self.watermark,
+            adapters=self.adapters,
         )
         family = importlib.import_module(FAMILY_MODULES[setup.info.family], __package__)
-        return family.open_engine(setup)
+        engine: LocalEngine = family.open_engine(setup)
+        engine.opener = self
+        return engine
+
+
+def _with_strengths(
+    lora: str | Path | Sequence[str | Path] | None, strength: float | Sequence[float]
+) -> list[tuple[str | Path, float]]:
+    folders = [lora] if lora and isinstance(lora, (str, Path)) else list(lora or ())
+    strengths = list(strength) if isinstance(strength, Sequence) else [strength]
+    if not folders and strengths not in ([], [1]):
+        raise InputError(Message("{lora_strength} has no effect without {lora}. Name the adapter, or leave it out."))
+    if len(strengths) <= 1:
+        strengths = (strengths or [1.0]) * len(folders)
+    if len(strengths) != len(folders):
+        template = "{lora_strength} has {given} values, and {lora} has {count}. Give one for all, or one for each."
+        raise InputError(Message(template, given=len(strengths), count=len(folders)))
+    return list(zip(folders, strengths, strict=True))
 
 
 def _uses_cuda_graphs(setting: bool | str) -> bool:

@@ -7,7 +7,8 @@ from pathlib import Path
 from torch import nn
 
 from ..checkpoints import quantization
-from ..checkpoints.config import digest_of_settings
+from ..checkpoints.adapter import Adapter
+from ..checkpoints.config import SETTINGS_FILES, digest_of_settings
 from ..checkpoints.repository import Repository
 from ..checkpoints.store import Store
 from ..checkpoints.tensors import Tensors
@@ -20,7 +21,7 @@ from ..layers.weights import Weights
 from ..runtime.lazy_module import LazyModule, Module
 from ..runtime.memory import Memory
 from ..runtime.plan import WORKING_BYTES, Footprint
-from . import sizing
+from . import lora, sizing
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Setup:
     on_progress: OnProgress
     warnings: tuple[str, ...]
     watermark: bool = True
+    adapters: Sequence[Adapter] = ()
 
     @property
     def unused_tensors(self) -> tuple[str, ...]:
@@ -47,20 +49,22 @@ class LocalEngine(Engine):
     """An engine whose weights are on this machine. Opening one plans its memory and reads no weights."""
 
     main_module: LazyModule
+    settings_files: Sequence[str] = SETTINGS_FILES
 
     def __init__(self, setup: Setup, build: Callable[[Weights], nn.Module], tensors: Tensors) -> None:
         self.info = setup.info
         self.folder = setup.folder
         self.memory = setup.memory
-        self.tensors = tensors
+        self.adapters = setup.adapters
+        self.tensors, adapter_warnings = lora.merge(tensors, setup.adapters, setup.info)
         self._store = setup.store
         # Hashed now, because the files could be edited while the engine lives on with what it has read.
-        self._settings_digest = digest_of_settings(setup.folder)
+        self._settings_digest = digest_of_settings(setup.folder, self.settings_files)
         self.main_module = self._plan_main_module(setup, build)
         tensors.require_only(self.main_module.tensor_names)
         self.device = self.placement.device
         self.dtype = self.placement.dtype
-        self.warnings = setup.warnings
+        self.warnings = (*setup.warnings, *adapter_warnings)
         if quantization.read(setup.folder) is None:
             self.warnings += rounding_warnings(
                 self.info, self.placement, setup.placements, self.memory.capacity(self.device)
@@ -72,7 +76,7 @@ class LocalEngine(Engine):
 
     @property
     def description(self) -> str:
-        return describe(self.info, self.placement)
+        return describe(self.info, self.placement, self.adapters)
 
     @property
     def fingerprint(self) -> str:
@@ -88,7 +92,7 @@ class LocalEngine(Engine):
         placement = self.placement
         model = f"{self.info.id} {placement.storage} {placement.dtype} {placement.int8_cache}"
         exact = f"{model} {self._settings_digest} {self.tensors.digest(on_progress)}"
-        if self.is_lookalike(self.tensors, self.info.repository, "model", on_progress):
+        if self.adapters or self.is_lookalike(self.tensors, self.info.repository, "model", on_progress):
             return Fingerprints(exact)
         return Fingerprints(exact, f"{model} {self.tensors.fingerprint}")
 
@@ -130,10 +134,11 @@ class LocalEngine(Engine):
         return modules[sizing.choose_or_refuse(self.info, list(modules), capacity)]
 
 
-def describe(info: ModelInfo, placement: Placement) -> str:
+def describe(info: ModelInfo, placement: Placement, adapters: Sequence[Adapter]) -> str:
     attention = "flash_attention_2" if placement.flash else "sdpa"
     cache = ", int8 KV cache" if placement.int8_cache else ""
-    return f"{info.label} on {placement.device}, {placement.precision}, {attention}{cache}"
+    merged = "".join(f", LoRA {adapter.folder.name} at {adapter.strength:g}" for adapter in adapters)
+    return f"{info.label} on {placement.device}, {placement.precision}, {attention}{cache}{merged}"
 
 
 def rounding_warnings(

@@ -59,7 +59,10 @@ def _locate_official(info: ModelInfo, store: Store) -> Located:
 def _locate_fine_tune(repository_id: str, chosen: ModelInfo | None, store: Store, on_progress: OnProgress) -> Located:
     """Download the config alone. It shows which model was fine-tuned, and so which other files there are."""
     config_only = Repository(repository_id, "main", ("config.json",))
-    info, warnings = identify(store.fetch(config_only, on_progress), chosen)
+    if chosen is not None and chosen.signs.marker:  # such a model has no config to tell
+        info, warnings = chosen, list[str]()
+    else:
+        info, warnings = identify(store.fetch(config_only, on_progress), chosen)
     original = info.repository or replace(config_only, files=catalog.MODEL_FILES)
     repository = replace(original, id=repository_id, revision="main")
     return Located(info, store.find(repository) or repository, tuple(warnings))

@@ -61,6 +61,15 @@ def add_loading(parser: ArgumentParser) -> None:
     group.add_argument("--attention", default="auto", help="auto, sdpa, flash_attention_2")
     group.add_argument("--device", default="auto", help="auto, cpu, mps, cuda:N")
     group.add_argument("--cuda-graphs", default="auto", help="auto, off")
+    add_lora(parser)
+
+
+def add_lora(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("LoRA")
+    group.add_argument("--lora", action="append", metavar="FOLDER", help="a PEFT adapter; repeatable")
+    group.add_argument(
+        "--lora-strength", action="append", type=float, default=[], metavar="N", help="once for all, or for each (1)"
+    )
 
 
 def add_quote_voice(parser: ArgumentParser) -> None:

@@ -26,7 +26,7 @@ from .flags import STANDARD_OUTPUT
 from .status import StatusLine, show
 
 LOCAL_FLAGS = ("codec", "precision", "kv_cache", "attention", "device", "cuda_graphs")  # of no use with a server
-LOADING_FLAGS = ("variant", *LOCAL_FLAGS)
+LOADING_FLAGS = ("variant", "lora", "lora_strength", *LOCAL_FLAGS)
 
 
 def open_model(name: str, flags: Namespace, status: StatusLine, defer_download: bool = False) -> Engine:
@@ -48,6 +48,8 @@ def _connect(flags: Namespace, status: StatusLine) -> Engine:
     model = flags.variant or flags.model
     if not model:
         raise InputError("--server needs --model, to say which model the server runs.")
+    if flags.lora:
+        raise InputError("--lora cannot change a server's model. Give the adapter to the server.")
     for name in LOCAL_FLAGS:
         if getattr(flags, name) not in (None, "auto"):
             status.warn(f"{as_flag(name)} was ignored: the server decides that.")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ...core.errors import InputError
 from ...core.storage import default_folder
-from .flags import MODEL_HELP
+from .flags import MODEL_HELP, add_lora
 from .status import StatusLine
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--variant", help="which model a folder holds, where its files leave that open")
     parser.add_argument("--codec", help="a folder to use instead of the model's own codec")
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda:N")
+    add_lora(parser)
 
 
 def run(flags: Namespace, status: StatusLine) -> None:
@@ -29,7 +30,7 @@ def run(flags: Namespace, status: StatusLine) -> None:
     from ...tuning.checkpoint import quantize
 
     engine = _open_in_int8(flags, status)
-    output = flags.output or _default_output(flags.model, engine)
+    output = flags.output or _default_output(flags, engine)
     device = find_device(flags.device)
     if device.type != "cuda":
         device = find_device("cpu")  # MPS cannot factorise the matrices
@@ -37,9 +38,10 @@ def run(flags: Namespace, status: StatusLine) -> None:
     status.say(f"Wrote {output}. Name that folder as the model.")
 
 
-def _default_output(model: str, engine: Engine) -> Path:
-    folder = Path(model)
+def _default_output(flags: Namespace, engine: Engine) -> Path:
+    folder = Path(flags.model)
     name = folder.resolve().name if folder.is_dir() else engine.info.id.replace("/", "--")
+    name += "".join(f"-{Path(lora).resolve().name}" for lora in flags.lora or ())
     return default_folder("models") / f"{name}-int4"
 
 
@@ -48,6 +50,7 @@ def _open_in_int8(flags: Namespace, status: StatusLine) -> Engine:
     from ...models.loading import load
 
     options = {"variant": flags.variant, "codec": flags.codec, "precision": "int8", "on_progress": status}
+    options |= {"lora": flags.lora, "lora_strength": flags.lora_strength}
     try:
         return load(flags.model, device=flags.device, **options)
     except InputError:
