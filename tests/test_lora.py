@@ -213,7 +213,8 @@ def test_the_menu_finds_adapters_in_subfolders_once(tmp_path):
 def demo_adapter(tmp_path):
     """Its tensors, and Demo with them merged by hand at a strength of 0.25."""
     factors, products = trained(DEMO / "model")
-    return factors, merged_by_hand(DEMO / "model", tmp_path / "merged", (SCALE / 4, products))
+    strong = {name: 3 * factor for name, factor in factors.items()}  # a weaker one leaves Demo's codes as they are
+    return strong, merged_by_hand(DEMO / "model", tmp_path / "merged", (9 * SCALE / 4, products))
 
 
 def test_the_command_takes_an_adapter(demo_adapter, tmp_path):
@@ -248,7 +249,9 @@ def test_a_servers_engine_takes_no_adapter(demo, tmp_path, monkeypatch):
 def test_the_node_merges_and_follows_its_files(host, demo_adapter):
     factors, by_hand = demo_adapter
     folder = write_adapter(host.base / "models" / "loras" / "speech" / "mine", factors)
-    assert "speech/mine" in host.request("/object_info/MossTTSLoadLoRA")["MossTTSLoadLoRA"]["input"]["required"]["lora"][0]
+    assert (
+        "speech/mine" in host.request("/object_info/MossTTSLoadLoRA")["MossTTSLoadLoRA"]["input"]["required"]["lora"][0]
+    )
 
     def spoken(lora=None, **loader):
         graph = Graph(host)

@@ -225,7 +225,8 @@ class _Opener:
 def _with_strengths(
     lora: str | Path | Sequence[str | Path] | None, strength: float | Sequence[float]
 ) -> list[tuple[str | Path, float]]:
-    folders = [lora] if lora and isinstance(lora, (str, Path)) else list(lora or ())
+    folders = [lora] if isinstance(lora, (str, Path)) else list(lora or ())
+    folders = [folder for folder in folders if folder]
     strengths = list(strength) if isinstance(strength, Sequence) else [strength]
     if not folders and strengths not in ([], [1]):
         raise InputError(Message("{lora_strength} has no effect without {lora}. Name the adapter, or leave it out."))
