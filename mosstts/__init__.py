@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from .listening.whisper import load_listener
     from .models.remote.engine import connect
     from .rendering.book_files import write_book
+    from .rendering.conversion import convert_voice
     from .rendering.dub import render_dub
     from .rendering.report import Rendering
     from .rendering.script import render_script
@@ -39,6 +40,7 @@ _ON_FIRST_USE = {
     "VideoWriter": "audio.video",
     "VoiceLibrary": "voices.library",
     "connect": "models.remote.engine",
+    "convert_voice": "rendering.conversion",
     "load_listener": "listening.whisper",
     "read_audio": "audio.reading",
     "read_document": "documents.files",
@@ -73,6 +75,7 @@ __all__ = [
     "Voice",
     "VoiceLibrary",
     "connect",
+    "convert_voice",
     "load",
     "load_listener",
     "read_audio",

@@ -1,6 +1,7 @@
 """The nodes. Their ids, input names and widget order are a contract with users' saved workflows."""
 
 from .book import MossTTSBook
+from .convert_voice import MossTTSConvertVoice
 from .correct_text import MossTTSCorrectText
 from .dialogue import MossTTSDialogue
 from .dub import MossTTSDub
@@ -21,7 +22,11 @@ from .voices import MossTTSLoadVoice, MossTTSSaveVoice, MossTTSVoice
 
 __all__ = ["NODE_CLASS_MAPPINGS", "NODE_DISPLAY_NAME_MAPPINGS"]
 
-register(MossTTSModelLoader, "Model Loader", ["load speech model", "text to speech model", "加载语音模型"])
+register(
+    MossTTSModelLoader,
+    "Model Loader",
+    ["load speech model", "text to speech model", "chatterbox", "cosyvoice", "加载语音模型"],
+)
 register(
     MossTTSGenerate,
     "Generate",
@@ -43,6 +48,9 @@ register(MossTTSListener, "Listener", ["whisper", "speech recognition", "语音�
 register(MossTTSTranscribe, "Transcribe", ["speech to text", "make subtitles", "whisper", "srt", "转写", "生成字幕"])
 register(MossTTSRemote, "Remote", ["speech server", "sglang", "vllm", "远程服务器"])
 register(MossTTSBook, "Book", ["audiobook", "epub to speech", "m4b", "acx", "有声书", "电子书"])
+register(
+    MossTTSConvertVoice, "Convert Voice", ["voice conversion", "voice changer", "speech to speech", "变声", "音色转换"]
+)
 register(MossTTSSaveAudio, "Save Audio", ["podcast", "mp3", "save tracks", "mastering", "保存音频", "播客"])
 register(MossTTSSaveSubtitles, "Save Subtitles", ["srt", "captions", "保存字幕"])
 register(MossTTSLoadLoRA, "Load LoRA", ["adapter", "peft", "fine-tune", "加载LoRA", "微调"])

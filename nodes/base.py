@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from .. import mosstts
 from ..mosstts import InputError, Request, Sampling
+from ..mosstts.core.types import SPEECH_GUIDANCE
 from ..mosstts.text.languages import language_name
 from ..utils import backend, canvas, folders, playback
 from ..utils.audio_utils import to_comfy
@@ -24,6 +25,18 @@ REPORT_TOOLTIP = "The model, the settings used, the length, the speed, retries a
 TAKES_TOOLTIP = "Each segment's id, chapter, speaker, times, text, take and doubt, as JSON."
 # A drag on the canvas sends 1.7 as 1.7000000000000002, which would no longer count as the default.
 SAMPLING_DECIMALS = 9
+
+
+def manner_fields(
+    instruction: str = "", exaggeration: float = Request.exaggeration, guidance: float = SPEECH_GUIDANCE
+) -> dict[str, Any]:
+    """The fields of `Request` for the inputs of `widgets.manner`. An unchanged guidance leaves the model its own."""
+    guidance = round(guidance, SAMPLING_DECIMALS)
+    return {
+        "instruction": instruction.strip(),
+        "exaggeration": round(exaggeration, SAMPLING_DECIMALS),
+        "guidance": Request.guidance if guidance == SPEECH_GUIDANCE else guidance,
+    }
 
 
 class GeneratingNode:

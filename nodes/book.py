@@ -14,7 +14,7 @@ from ..utils import folders, outputs
 from ..utils.constants import AUTO, VOICE
 from ..utils.file_state import WrittenFiles, file_state
 from . import delivery, widgets
-from .base import TAKES_TOOLTIP, SpeechNode
+from .base import TAKES_TOOLTIP, SpeechNode, manner_fields
 from .load_text import NO_FILES
 
 if TYPE_CHECKING:
@@ -55,6 +55,7 @@ class MossTTSBook(SpeechNode):
                 **widgets.long_form(),
                 **widgets.directing(),
                 **widgets.advanced({"encoding": encoding}),
+                **widgets.manner(),
             },
             "hidden": widgets.HIDDEN,
         }
@@ -91,9 +92,11 @@ class MossTTSBook(SpeechNode):
             result["ui"] |= outputs.listing(written)
         return result
 
-    def request(self, warnings: list[str], early_warnings: list[str], voice: Voice | None = None) -> Request:
+    def request(
+        self, warnings: list[str], early_warnings: list[str], voice: Voice | None = None, **manner: Any
+    ) -> Request:
         warnings += early_warnings
-        return Request("", voices=(voice,))
+        return Request("", voices=(voice,), **manner_fields(**manner))
 
     def render(self, engine: Engine, request: Request, **options: Any) -> Rendering:
         return options.pop("book").write(engine, request, **options)

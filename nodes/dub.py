@@ -12,7 +12,7 @@ from ..utils import backend, folders, videos
 from ..utils.audio_utils import ComfyAudio, chosen_voice, to_audio
 from ..utils.file_state import library_state
 from . import widgets
-from .base import SpeechNode
+from .base import SpeechNode, manner_fields
 
 if TYPE_CHECKING:
     from ..mosstts import Engine, Rendering
@@ -48,6 +48,7 @@ class MossTTSDub(SpeechNode):
                 "duck": widgets.number(DEFAULT_DUCK_DB, 0.0, MAX_DUCK_DB, 1.0, duck),
                 "video": widgets.socket("VIDEO", video),
                 "mute_video": widgets.switch(False, "Drops the video's own sound, and with it the old voices."),
+                **widgets.manner(),
             },
             "hidden": widgets.HIDDEN,
         }
@@ -57,9 +58,14 @@ class MossTTSDub(SpeechNode):
         return library_state(subtitles)
 
     def request(
-        self, warnings: list[str], subtitles: str, voice: Voice | None = None, reference_audio: ComfyAudio | None = None
+        self,
+        warnings: list[str],
+        subtitles: str,
+        voice: Voice | None = None,
+        reference_audio: ComfyAudio | None = None,
+        **manner: Any,
     ) -> Request:
-        return Request(subtitles, voices=(chosen_voice(voice, reference_audio, warnings),))
+        return Request(subtitles, voices=(chosen_voice(voice, reference_audio, warnings),), **manner_fields(**manner))
 
     def render(self, engine: Engine, request: Request, **options: Any) -> Rendering:
         warnings: list[str] = []

@@ -17,7 +17,7 @@ LISTED_CARDS = 4  # a fixed number, because a saved workflow must find the same 
 
 class MossTTSModelLoader:
     DESCRIPTION = (
-        "Chooses a MOSS model and checks that it fits in memory. The model and its codec are downloaded and loaded "
+        "Chooses a model and checks that it fits in memory. The model and its codec are downloaded and loaded "
         "when a node first needs them."
     )
     CATEGORY = CATEGORY
@@ -49,6 +49,7 @@ class MossTTSModelLoader:
         attention: str = AUTO,
         device: str = AUTO,
         cuda_graphs: str = AUTO,
+        watermark: bool = True,
         node_id: str | None = None,
     ) -> dict[str, Any]:
         from ..utils.memory import ComfyMemory
@@ -68,6 +69,7 @@ class MossTTSModelLoader:
                 attention=attention,
                 device=device,
                 cuda_graphs=cuda_graphs if backend.cuda_graphs_allowed() else "off",
+                watermark=watermark,
                 store=store,
                 memory=memory,
                 on_progress=on_progress,
@@ -111,5 +113,6 @@ def _optional_inputs() -> widgets.Inputs:
         "cuda_graphs": widgets.choice(
             list(CUDA_GRAPHS), "auto replays each step as a CUDA graph, which is faster. Choose off if that fails."
         ),
+        "watermark": widgets.switch(True, "Chatterbox marks its audio as generated, as its makers do. No other does."),
     }
     return {"precision": precision, **widgets.advanced(advanced)}

@@ -13,7 +13,7 @@ from ..utils import folders
 from ..utils.constants import CAST, CATEGORY, VOICE
 from ..utils.file_state import library_state
 from . import widgets
-from .base import AUDIO_TOOLTIP, REPORT_TOOLTIP, SUBTITLES_TOOLTIP, TAKES_TOOLTIP, SpeechNode
+from .base import AUDIO_TOOLTIP, REPORT_TOOLTIP, SUBTITLES_TOOLTIP, TAKES_TOOLTIP, SpeechNode, manner_fields
 
 if TYPE_CHECKING:
     from ..mosstts import Engine, Rendering
@@ -80,6 +80,7 @@ class MossTTSScript(SpeechNode):
                 **widgets.long_form(),
                 **widgets.handles(),
                 **widgets.directing(),
+                **widgets.manner(),
             },
             "hidden": widgets.HIDDEN,
         }
@@ -89,8 +90,8 @@ class MossTTSScript(SpeechNode):
         # Lines without a name are the narrator's, so that voice counts even where the script never names it.
         return library_state(script, NARRATOR)
 
-    def request(self, warnings: list[str], script: str) -> Request:
-        return Request(script)
+    def request(self, warnings: list[str], script: str, **manner: Any) -> Request:
+        return Request(script, **manner_fields(**manner))
 
     def render(self, engine: Engine, request: Request, **options: Any) -> Rendering:
         return mosstts.render_script(engine, request, library=folders.voice_library(), **options)

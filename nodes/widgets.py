@@ -6,10 +6,14 @@ from typing import Any
 from ..mosstts import Sampling
 from ..mosstts.core.types import (
     LOUDNESS_RANGE,
+    MAX_EXAGGERATION,
     MAX_HANDLE_SECONDS,
     MAX_SEED,
+    MAX_SPEECH_GUIDANCE,
     MAX_TOKENS,
+    MAX_TOP_K,
     NUMBER_STYLES,
+    SPEECH_GUIDANCE,
     SPEED_RANGE,
     Request,
 )
@@ -121,22 +125,41 @@ def pipe() -> Inputs:
     return {"moss_pipe": socket(PIPE, "The model, from MOSS-TTS Model Loader or Remote.")}
 
 
+def manner() -> Inputs:
+    """How a cloned voice speaks. `base.manner_fields` turns these into a request's fields."""
+    exaggeration = "For Chatterbox Multilingual: higher is livelier, and often faster."
+    guidance = "For Chatterbox Multilingual: lower is slower. Use 0 if the reference is in another language."
+    inputs = {
+        "instruction": line("How to speak, such as: Speak softly. CosyVoice3 follows it."),
+        "exaggeration": number(Request.exaggeration, 0.0, MAX_EXAGGERATION, 0.05, exaggeration),
+        "guidance": number(SPEECH_GUIDANCE, 0.0, MAX_SPEECH_GUIDANCE, 0.05, guidance),
+    }
+    return advanced(inputs)
+
+
+def seed() -> Inputs:
+    tooltip = "The same graph and seed give the same audio."
+    return {"seed": integer(0, 0, MAX_SEED, tooltip, control_after_generate=True)}
+
+
 def sampling(defaults: Sampling) -> Inputs:
-    seed = integer(0, 0, MAX_SEED, "The same graph and seed give the same audio.", control_after_generate=True)
     settings = {
         "temperature": number(
             defaults.temperature, 0.0, 5.0, 0.01, "Higher is livelier and less steady. 0 is for tests."
         ),
         "top_p": number(defaults.top_p, 0.0, 1.0, 0.01, "Choose among the likeliest codes that add up to this chance."),
-        "top_k": integer(defaults.top_k, 1, 500, "Choose among this many of the likeliest codes."),
+        "top_k": integer(defaults.top_k, 1, MAX_TOP_K, "Choose among this many of the likeliest codes."),
         "repetition_penalty": number(
             defaults.repetition_penalty, 0.0, 5.0, 0.01, "Above 1 discourages codes that came before. 0 counts as 1."
         ),
         "max_new_tokens": integer(
-            Request.max_new_tokens, 1, MAX_TOKENS, "The most steps in one generation. 12.5 make a second of audio."
+            Request.max_new_tokens,
+            1,
+            MAX_TOKENS,
+            "The most steps in one generation. 12.5 make a second of audio, or 25 on Chatterbox and CosyVoice3.",
         ),
     }
-    return {"seed": seed, **advanced(settings)}
+    return {**seed(), **advanced(settings)}
 
 
 def mode() -> Inputs:
@@ -148,7 +171,11 @@ def mode() -> Inputs:
 
 
 def language() -> Inputs:
-    return {"language": choice([AUTO, *languages.ALL], "The text's language. Naming it helps the v1.5 models most.")}
+    return {
+        "language": choice(
+            [AUTO, *languages.ALL], "The text's language. It matters most to v1.5 and Chatterbox Multilingual."
+        )
+    }
 
 
 def handles() -> Inputs:

@@ -13,8 +13,8 @@ from support.speech import listen, said
 from mosstts import Audio, InputError, read_audio, write_audio
 from mosstts.audio import reading
 from mosstts.audio.reading import Soundtrack
+from mosstts.audio.silence import MAX_SEARCH_SECONDS
 from mosstts.cli.commands.opening import open_voice
-from mosstts.voices.inspection import MAX_SEARCH_SECONDS
 
 FILES = ROOT / "tests" / "data" / "soundtracks"
 

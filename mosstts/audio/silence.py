@@ -16,6 +16,12 @@ FADE_SECONDS = 0.005
 TAIL_SECONDS = 3 * FADE_SECONDS  # kept after the last sound, which dies away more slowly than the first one starts
 CUT_WINDOW_SECONDS = 0.02
 CUT_WINDOWS = 15  # together 0.3 s, which is longer than the gaps inside a word
+# A reference that is too long is cut to between these lengths.
+MIN_OPENING_SECONDS = 12.0
+MAX_OPENING_SECONDS = 20.0
+MEASURED_OPENING_SECONDS = 30.0
+MAX_SEARCH_SECONDS = 600.0  # of a longer reference nothing further is looked at, or read from its file
+LEAD_SECONDS = 0.1  # of silence that it keeps before its first sound
 
 Span = tuple[float, float]  # start and end, in seconds
 
@@ -78,6 +84,17 @@ def best_cut(audio: Audio, earliest: float, latest: float) -> float:
     smoothed = np.convolve(levels(audio, CUT_WINDOW_SECONDS), np.ones(CUT_WINDOWS), "same")
     quietest = first + int(np.argmin(smoothed[first:last]))
     return quietest * CUT_WINDOW_SECONDS
+
+
+def from_first_sound_to_a_pause(audio: Audio) -> Audio:
+    """The opening of a long reference."""
+    audio = Audio(audio.samples[:, : round(MAX_SEARCH_SECONDS * audio.rate)], audio.rate)
+    spans = sounds(audio)
+    start = spans[0][0] if spans else 0.0
+    audio = excerpt(audio, start - LEAD_SECONDS, start + MEASURED_OPENING_SECONDS)
+    if audio.seconds <= MAX_OPENING_SECONDS:
+        return audio
+    return excerpt(audio, 0, best_cut(audio, MIN_OPENING_SECONDS, MAX_OPENING_SECONDS))
 
 
 def _window_samples(audio: Audio, seconds: float) -> int:

@@ -7,13 +7,13 @@ from typing import NoReturn
 from ..core.errors import GenerationError, InputError, MossError
 from ..core.messages import Message
 from ..core.storage import protecting
-from .commands import book, doctor, dub, quantize, say, script, serve, transcribe, verify, voices
+from .commands import book, convert, doctor, dub, quantize, say, script, serve, transcribe, verify, voices
 from .commands.field_names import field_names
 from .commands.inputs import named_inputs
 from .commands.status import StatusLine
 from .interrupts import interruptible
 
-COMMANDS = (say, script, dub, book, transcribe, serve, voices, quantize, doctor, verify)
+COMMANDS = (say, script, dub, book, convert, transcribe, serve, voices, quantize, doctor, verify)
 # Exit statuses.
 FAILED = 1
 BAD_INPUT = 2

@@ -49,6 +49,7 @@ Stage = Literal[
     "decoding",
     "listening",
     "speaking",
+    "converting",
     "calibrating",
     "saving",
 ]

@@ -4,6 +4,7 @@ import html
 import re
 
 from ..text.names import INVISIBLE_MARKS
+from ..text.tags import Tags
 from .subtitle_formats import Event
 
 # In the plain lines, a WebVTT voice tag is a new line that opens with the name between two NULs.
@@ -26,22 +27,26 @@ ENTITY = re.compile(r"&(?:#\d{1,7}|#[xX][0-9a-fA-F]{1,6}|[A-Za-z][A-Za-z0-9]{1,3
 ANGLE_QUOTES = re.compile(r"<<([^<>]*)>>")
 
 
-def plain_lines(event: Event) -> list[str]:
-    """The event's lines without markup."""
+def plain_lines(event: Event, model_tags: Tags) -> list[str]:
+    """The event's lines without markup. A tag that the model reads, such as <strong>, stays."""
     text = event.text.replace("\0", "")
     text = SRT_OVERRIDE.sub("", text) if event.style is None else _without_overrides(text)
     text = LINE_BREAK.sub("\n", text).replace("\\h", " ")  # \h is a space that does not break
     text = VOICE_TAG.sub(lambda tag: f"\n\0{tag[1].strip()}\0", text)
-    text = _without_tags(RUBY_TEXT.sub("", text))
+    text = _without_tags(RUBY_TEXT.sub("", text), model_tags)
     text = ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
     text = ANGLE_QUOTES.sub(r"\1", INVISIBLE_MARKS.sub("", text))
     return [" ".join(line.split()) for line in text.splitlines() if line.strip()]
 
 
-def _without_tags(text: str) -> str:
+def _without_tags(text: str, model_tags: Tags) -> str:
     """Players also hide a tag that they do not know, if it is closed."""
     closed = {name for slash, name in BARE_TAG.findall(text) if slash}
-    return TAG.sub("", BARE_TAG.sub(lambda tag: "" if tag[2] in closed else tag[0], text))
+
+    def without_markup(stretch: str) -> str:
+        return TAG.sub("", BARE_TAG.sub(lambda tag: "" if tag[2] in closed else tag[0], stretch))
+
+    return model_tags.around(without_markup, text)
 
 
 def _without_overrides(text: str) -> str:

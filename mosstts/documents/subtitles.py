@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 
 from ..core.cues import Cue
@@ -14,6 +15,7 @@ from ..text.names import DIRECTION, name_key, split_name
 from ..text.omissions import Omission
 from ..text.split import CJK, ends_sentence
 from ..text.spoken import PAUSE, has_words
+from ..text.tags import NO_TAGS, Tags
 from .blocks import one_line
 from .subtitle_formats import looks_like_subtitles, parse_events, require_at_most
 from .subtitle_markup import VOICE_MARK, plain_lines
@@ -60,15 +62,18 @@ def read_subtitles(text: str, known_names: Collection[str] = ()) -> list[Cue]:
     return parse_subtitles(text, known_names).cues
 
 
-def parse_subtitles(text: str, known_names: Collection[str] = ()) -> Subtitles:
-    """What is spoken, without markup, signs, songs and sound captions, and what is left out."""
+def parse_subtitles(text: str, known_names: Collection[str] = (), tags: Tags = NO_TAGS) -> Subtitles:
+    """What is spoken, without markup, signs, songs and sound captions, and what is left out.
+
+    The model's `tags` stay where they stand among words.
+    """
     result = Subtitles()
-    captions = _dialogue(text, result)
+    captions = _dialogue(text, result, tags)
     require_at_most(sum(len(line) for each in captions for line in each.lines), MAX_TEXT_CHARS, "spoken characters")
     spellings = {name_key(name): name for name in known_names}
     speaker_keys = {*spellings, *_speaker_keys(captions)}
     for caption in captions:
-        for cue in _share_time(caption, _spoken_parts(caption, speaker_keys, result.left_out)):
+        for cue in _share_time(caption, _spoken_parts(caption, speaker_keys, tags, result.left_out)):
             speaker = spellings.setdefault(name_key(cue.speaker), one_line(cue.speaker)) if cue.speaker else ""
             result.cues.append(replace(cue, speaker=speaker))
     if not result.cues:
@@ -79,22 +84,23 @@ def parse_subtitles(text: str, known_names: Collection[str] = ()) -> Subtitles:
     return result
 
 
-def spoken_text(text: str) -> str:
+def spoken_text(text: str, tags: Tags = NO_TAGS) -> str:
     """The words alone if the text is subtitles, and otherwise the text as it is."""
     if not looks_like_subtitles(text):
         return text
-    return "\n".join(cue.text for cue in whole_sentences(read_subtitles(text)))
+    return "\n".join(cue.text for cue in whole_sentences(parse_subtitles(text, tags=tags).cues, tags))
 
 
-def whole_sentences(cues: list[Cue]) -> list[Cue]:
+def whole_sentences(cues: list[Cue], tags: Tags = NO_TAGS) -> list[Cue]:
     """Join neighbouring cues that are one sentence, so that it is spoken in one take."""
-    stops = sum(ends_sentence(cue.text) for cue in cues)
+    untagged = [replace(cue, text=tags.removed(cue.text).strip() or cue.text) for cue in cues] if tags else cues
+    stops = sum(ends_sentence(cue.text) for cue in untagged)
     if stops * MAX_CUES_PER_STOP < len(cues):
         return cues
     joined = []
     first = 0
     while first < len(cues):
-        last = _last_of_sentence(cues, first)
+        last = _last_of_sentence(untagged, first)
         text = "\n".join(cue.text for cue in cues[first : last + 1])
         text = ELLIPSES_AT_LINE_BREAK.sub("\n", text)
         joined.append(replace(cues[first], end=cues[last].end, text=_one_line(text)))
@@ -124,13 +130,13 @@ def _runs_on(first: Cue, cue: Cue, following: Cue) -> bool:
     return not ends_sentence(cue.text)
 
 
-def _dialogue(text: str, result: Subtitles) -> list[Caption]:
+def _dialogue(text: str, result: Subtitles, tags: Tags) -> list[Caption]:
     """The captions that someone says, each once. The rest goes into `result`."""
     events = parse_events(text)
     captions = []
     unspoken_styles = []
     for event, kind in zip(events, unspoken_kinds(events), strict=True):
-        lines = plain_lines(event)
+        lines = plain_lines(event, tags)
         if lines and kind:
             result.left_out.append(Omission(kind, event.line, " ".join(lines)))
             unspoken_styles.append(one_line(event.style or ""))
@@ -184,7 +190,9 @@ def _capitalised_before_colons(captions: list[Caption]) -> Iterator[str]:
                 yield name
 
 
-def _spoken_parts(caption: Caption, speaker_keys: Collection[str], left_out: list[Omission]) -> list[tuple[str, str]]:
+def _spoken_parts(
+    caption: Caption, speaker_keys: Collection[str], tags: Tags, left_out: list[Omission]
+) -> list[tuple[str, str]]:
     """Each speaker of the caption with their words. Lyrics and sound captions go into `left_out`."""
 
     def leave_out(kind: str, match: re.Match[str]) -> str:
@@ -192,13 +200,17 @@ def _spoken_parts(caption: Caption, speaker_keys: Collection[str], left_out: lis
             left_out.append(Omission(kind, caption.event.line, match[0]))
         return ""
 
-    def unless_spoken(match: re.Match[str]) -> str:
-        return match[0] if PAUSE.match(match[0]) or _is_aside(match) else leave_out("sound caption", match)
+    def unless_spoken(kept: Tags, match: re.Match[str]) -> str:
+        is_spoken = match[0] in kept or PAUSE.match(match[0]) or _is_aside(match)
+        return match[0] if is_spoken else leave_out("sound caption", match)
 
     text = LYRICS.sub(lambda match: leave_out(SONG, match), "\n".join(caption.lines))
     parts = []
     for utterance in _utterances(text, caption.event.speaker, speaker_keys):
-        words = _one_line(SOUND_CAPTION.sub(unless_spoken, "\n".join(utterance.lines)))
+        lines = "\n".join(utterance.lines)
+        # A tag without any words beside it, such as [music], is a caption for viewers.
+        has_speech = tags and (has_words(SOUND_CAPTION.sub("", lines)) or tags.opens_with_spelled_word(lines))
+        words = _one_line(SOUND_CAPTION.sub(partial(unless_spoken, tags if has_speech else NO_TAGS), lines))
         if has_words(PAUSE.sub("", words)):
             parts.append((utterance.speaker, words))
     return parts

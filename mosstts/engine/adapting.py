@@ -7,12 +7,17 @@ from typing import NamedTuple
 from ..core.errors import InputError
 from ..core.messages import Field, Message
 from ..core.types import DEFAULT_REQUEST, SPEECH_GUIDANCE, Request, Task, Voice
+from ..text.dialogue import TYPED_TAG
+from ..text.language_signs import tell_language
 from ..text.languages import language_name
 from . import catalog
 from .catalog import Ability, ModelInfo
-from .validation import validate_for_model, validate_request
+from .references import no_voice_error, within_limits
+from .validation import require_guidance, validate_for_model, validate_request
 
 MAX_LISTED_WORDS = 20
+MAX_LISTED_TAGS = 8
+DEFAULT_LANGUAGE = "English"
 TASK_NAMES: dict[Task, str] = {
     "speech": "plain speech and cloning",
     "design": "voice design",
@@ -36,10 +41,13 @@ class AdmittedRequest(Request):
     """
 
 
-def adapt_request(request: Request, model: ModelInfo, by_turns: bool = False) -> tuple[AdmittedRequest, list[str]]:
+def adapt_request(
+    request: Request, model: ModelInfo, by_turns: bool = False, has_cast: bool = False
+) -> tuple[AdmittedRequest, list[str]]:
     """The request as `model` can take it, and a warning for each input that was left out or may not work.
 
     With `by_turns`, each turn of a dialogue will be a take of its own.
+    With `has_cast`, voices may come from elsewhere, and the caller sees to it that nobody lacks one.
     """
     if isinstance(request, AdmittedRequest):
         return request, []
@@ -48,12 +56,24 @@ def adapt_request(request: Request, model: ModelInfo, by_turns: bool = False) ->
     adapter = _Adapter(replace(request, language=language_name(request.language)), model, by_turns)
     adapter.check_vocabulary()
     adapter.check_task()
-    adapter.adapt_settings()
+    adapter.check_tags()
+    adapter.adapt_language()
     adapter.check_language()
+    adapter.adapt_settings()
     adapter.check_sampling()
     adapter.adapt_duration()
     adapter.adapt_voices()
+    if model.needs_reference and not has_cast and not any(adapter.request.voices):
+        raise no_voice_error(model)
     return AdmittedRequest(**vars(adapter.request)), adapter.warnings
+
+
+def with_guidance(request: Request, guidance: float | None, model: ModelInfo) -> Request:
+    """The request with the guidance that a user typed, if any. It is checked here, since 4 would pass for no choice."""
+    if guidance is None:
+        return request
+    require_guidance(guidance, model)
+    return replace(request, guidance=guidance)
 
 
 def recommend_model(task: Task) -> str:
@@ -121,8 +141,35 @@ class _Adapter:
         )
         self.warnings.append(warning)
 
+    def check_tags(self) -> None:
+        """Names what looks like a tag, on a model that has tags and lacks this one."""
+        tags = self._model.tags
+        if not tags or self.request.verbatim:
+            return
+        text = TYPED_TAG.sub(" ", self.request.text) if self._by_turns else self.request.text
+        if unknown := tags.unknown(text):
+            listed = ", ".join(unknown[:MAX_LISTED_TAGS]) + (" and more" if len(unknown) > MAX_LISTED_TAGS else "")
+            self.warnings.append(
+                f"{self._model.label} has no tag {listed}, and may read that aloud. The manual lists each model's tags."
+            )
+
+    def adapt_language(self) -> None:
+        """Gives a language to a model that needs one. A model of one language warns of a text in another."""
+        model = self._model
+        named = self.request.language
+        if model.needs_language and named not in model.languages:
+            self._choose_language()
+        elif len(model.languages) == 1 and model.vocabulary is None and named is None:
+            name, is_sure = tell_language(self.request.text)
+            if is_sure and name not in model.languages:
+                self.warnings.append(
+                    f"{model.label} speaks only {model.languages[0]}, and the text seems to be {name}."
+                )
+
     def adapt_settings(self) -> None:
         """Puts each setting that the model cannot use back to its default."""
+        if not self.request.instruction.strip() and self._model.can(Ability.TRANSCRIPT):
+            self.request = replace(self.request, instruction="")  # a stray space must not displace the transcript
         for setting in _SETTINGS:
             default = getattr(DEFAULT_REQUEST, setting.attribute)
             if getattr(self.request, setting.attribute) != default and not self._model.abilities & setting.abilities:
@@ -166,6 +213,17 @@ class _Adapter:
             usable.append(self._usable_voice(voice, speaker, is_first=not any(usable)))
         self.request = replace(self.request, voices=tuple(usable))
 
+    def _choose_language(self) -> None:
+        name, is_sure = tell_language(self.request.text)
+        chosen = name or DEFAULT_LANGUAGE
+        if self.request.language:
+            template = "{language}: {model} was not trained on {named}, so it reads the text as {chosen}."
+            self.warnings.append(Message(template, model=self._model.label, named=self.request.language, chosen=chosen))
+        elif not is_sure and name != DEFAULT_LANGUAGE:
+            template = "The text's language is not clear, so {model} reads it as {chosen}. Set {language}."
+            self.warnings.append(Message(template, model=self._model.label, chosen=chosen))
+        self.request = replace(self.request, language=chosen)
+
     def _outcome_of_wrong_task(self) -> str:
         if self.request.task == "sound" and not self._model.can(Ability.SOUND):
             return Message("it reads {ambient_sound} aloud")
@@ -190,15 +248,21 @@ class _Adapter:
         if obstacle:
             self._warn_ignored(voice.name, obstacle)
             return None
-        if self._model.can(Ability.TRANSCRIPT):
-            return voice
-        # In a dialogue, a reference with a transcript is continued as well as cloned.
-        is_continued = self.request.task == "dialogue" and voice.transcript.strip()
-        if is_continued and not self._model.can(Ability.CLONE_AND_CONTINUE):
-            subject = Message("The transcript of {voice}", voice=voice.name)
-            self._warn_ignored(subject, self._about_model("clones from the recording alone"))
+        voice, warnings = within_limits(voice, self._model)
+        self.warnings += warnings
+        obstacle = self._obstacle_to_transcript() if voice.transcript.strip() else None
+        if obstacle:
+            self._warn_ignored(Message("The transcript of {voice}", voice=voice.name), obstacle)
             return replace(voice, transcript="")
         return voice
+
+    def _obstacle_to_transcript(self) -> str | None:
+        if self._model.can(Ability.TRANSCRIPT):
+            return self._about_model(Message("follows {instruction} instead")) if self.request.instruction else None
+        # In a dialogue, a reference with a transcript is continued as well as cloned.
+        if self.request.task == "dialogue" and not self._model.can(Ability.CLONE_AND_CONTINUE):
+            return self._about_model("clones from the recording alone")
+        return None
 
     def _obstacle_to_voice(self, speaker: int, is_first: bool) -> str | None:
         """Why a model that clones cannot use this speaker's voice, if it cannot."""

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from ..checkpoints.repository import Repository
 from ..core.types import FRAMES_PER_SECOND, Sampling, Task
-from ..text import languages, normalizer
+from ..text import languages, model_tags, normalizer
+from ..text.tags import NO_TAGS, Tags
 
 DEMO_FOLDER = Path(__file__).resolve().parents[1] / "demo"
 # How long a model with a vocabulary takes over a word, and over a punctuation mark.
@@ -104,8 +105,11 @@ class ModelInfo:
     spells_numbers: bool = False  # its makers write numbers as words before it reads them
     vocabulary: frozenset[str] | None = None  # the only words that it knows
     segment_frames: int = 300  # the longest take that `auto` plans
-    shortest_reference: float = 5.0  # seconds of speech
+    shortest_reference: float = 5.0  # seconds of speech, below which the user is warned
+    least_reference: float = 0.0  # seconds, below which the model's encoders cannot read a reference
     longest_reference: float | None = None  # seconds, where the model has a limit of its own
+    needs_language: bool = False  # it is always given a language tag
+    tags: Tags = NO_TAGS  # such as [laugh]
     needs_reference: bool = False  # it has no voice without one
     has_own_voice: bool = False  # without a reference, every take has the same built-in voice
     watermarks: bool = False  # its makers mark every result
@@ -128,7 +132,7 @@ class ModelInfo:
     def expected_frames(self, text: str) -> float:
         """How long the model should take to speak a text."""
         if self.vocabulary is None:
-            return languages.expected_frames(text) * (self.frame_rate / FRAMES_PER_SECOND)
+            return languages.expected_frames(self.tags.as_letters(text)) * (self.frame_rate / FRAMES_PER_SECOND)
         words = re.findall(r"[^\W_]+", text.lower())
         known_words = sum(word in self.vocabulary for word in words)
         if known_words == 0:
@@ -394,6 +398,8 @@ CHATTERBOX_TURBO = ModelInfo(
         synthesizer=WeightSizes(300, 200, 200, stored_in_float32=True),
     ),
     segment_frames=500,  # about the 300 characters that the makers' demo takes
+    least_reference=0.5,
+    tags=Tags(model_tags.TURBO_TAGS),
     has_own_voice=True,
     watermarks=True,
     transposed=("tfmr.h.",),
@@ -428,6 +434,8 @@ CHATTERBOX = replace(
         *("Hindi", "Italian", "Japanese", "Korean", "Malay", "Norwegian", "Polish", "Portuguese", "Russian"),
         *("Spanish", "Swahili", "Swedish", "Turkish"),
     ),
+    needs_language=True,
+    tags=Tags(model_tags.MULTILINGUAL_TAGS),
     sampling=Sampling(0.8, 1.0, 8194, 1.2),  # the makers use no top-k, and this is the size of the head
     sizes=Sizes(
         download_gb=3.2,
@@ -476,7 +484,9 @@ COSYVOICE3 = ModelInfo(
     ),
     segment_frames=500,  # the makers split a text after 60 to 80 tokens
     shortest_reference=3.0,
+    least_reference=0.5,
     longest_reference=30.0,
+    tags=Tags(model_tags.COSYVOICE_TAGS),
     needs_reference=True,
     frame_rate=25,
     own_output=(24000, 1),

@@ -120,7 +120,7 @@ def validate_length(field: str, text: str) -> None:
         raise InputError(Message(template, field=Field(field), count=len(text), limit=MAX_TEXT_CHARS))
 
 
-def validate_voice(voice: Voice) -> None:
+def validate_voice(voice: Voice, advice: str = "Use 10 to 20 s of clear speech.") -> None:
     """Refuses a recording that a codec could not encode, or that holds no sound."""
     samples = voice.audio.samples
     if samples.ndim != 2 or not samples.is_floating_point():
@@ -129,14 +129,13 @@ def validate_voice(voice: Voice) -> None:
     if not samples.numel() or to_request_frames(samples.shape[1]) < voice.audio.rate:
         raise _voice_error(
             voice,
-            f"is too short: {voice.audio.seconds:.3f} s, and the least is {MIN_SECONDS} s. "
-            "Use 10 to 20 s of clear speech.",
+            f"is too short: {voice.audio.seconds:.3f} s, and the least is {MIN_SECONDS} s. {advice}",
         )
     # The extremes show a NaN too, and need no copy of a recording that may last hours.
     if not (samples.min().isfinite() and samples.max().isfinite()):
         raise _voice_error(voice, "has samples that are not finite. Check the node or file that it comes from.")
     if is_silent(samples):
-        raise _voice_error(voice, "is silent. Use 10 to 20 s of clear speech.")
+        raise _voice_error(voice, f"is silent. {advice}")
 
 
 def require_usable_whole(voice: Voice) -> None:

@@ -11,6 +11,7 @@ from ..text.numbers.english import spell_units
 from ..text.numbers.roman import spell_heading
 from ..text.rules import apply_rules
 from ..text.split import SOUTHEAST_ASIAN, ends_sentence
+from ..text.tags import spelled_words_as_phonetic
 from . import lexicon
 
 HAN = "\u3400-\u9fff〇"
@@ -21,7 +22,7 @@ TOKEN = re.compile(
     r"|(?P<digits>\d{1,3}(?:[,\u202f]\d{3})+(?!\d)|\d+)(?:(?:st|nd|rd|th|'?s)\b)?"
     rf"|[{SYLLABIC}]|{LETTER}+(?:'{LETTER}+)*"
 )
-MARK = re.compile(r"\[[^\[\]]*\]")  # such as [laugh]
+MARK = re.compile(r"\[[^\[\]]*\]|</?(?:strong|laughter)>")  # such as [laugh]
 HAN_RUN = re.compile(f"[{HAN}]+")
 
 
@@ -66,7 +67,7 @@ def sound(words: list[Word], language: str) -> str:
 
 
 def _tidied(line: str, language: str) -> str:
-    line = spell_heading(MARK.sub(" ", line).strip(), str)
+    line = spell_heading(MARK.sub(" ", spelled_words_as_phonetic(line)).strip(), str)
     line = unicodedata.normalize("NFKC", line).replace("’", "'")
     if language == "en":
         line = spell_units(line)

@@ -8,6 +8,7 @@ from ..core.types import Request, Voice
 from ..documents.subtitles import spoken_text
 from ..engine.adapting import AdmittedRequest, adapt_request
 from ..engine.catalog import Ability, ModelInfo
+from ..engine.references import within_limits
 from ..engine.validation import TEXT_INPUTS, require_usable_whole, validate_length, validate_voice
 from ..text.delivery import without_marks
 from ..text.dialogue import tidy_tags
@@ -25,7 +26,7 @@ def admit_for_segments(
 
     The text stays in the user's words, with its pause marks, because the subtitles are made from it.
     """
-    text = spoken_text(request.text)
+    text = spoken_text(request.text, model.tags)
     validate_length(TEXT_INPUTS[request.task], text)
     require_bounded_pauses(text)
     if request.task == "dialogue":
@@ -33,10 +34,10 @@ def admit_for_segments(
     request, prefix_warnings = _mend_prefix(replace(request, text=text), model)
 
     # The checks see the text as the model will read it.
-    as_read = replace(request, text=pronunciations.apply(without_marks(text)))
+    as_read = replace(request, text=model.tags.around(pronunciations.apply, without_marks(text)))
     if model.vocabulary is not None:  # only the check of its words depends on how numbers are spelled
         as_read = replace(as_read, text="\n".join(map(numbers.apply, as_read.text.splitlines())))
-    admitted, warnings = adapt_request(as_read, model, speaks_by_turns(request, model))
+    admitted, warnings = adapt_request(as_read, model, speaks_by_turns(request, model), has_cast=True)
     voices, voice_warnings = _mend_voices(admitted, model)
     return replace(admitted, text=text, voices=voices), warnings + prefix_warnings + voice_warnings
 
@@ -61,9 +62,15 @@ def admit_quote_voice(voice: Voice | None, request: Request, model: ModelInfo) -
         return None, [Message("{quote_voice} was ignored: a dialogue's tags choose its voices.")]
     if not model.can(Ability.CLONE):
         return None, [Message("{quote_voice} was ignored: {model} cannot clone a voice.", model=model.label)]
-    voice = replace(voice, name="The voice for quotes")
+    return admit_voice(replace(voice, name="The voice for quotes"), model)
+
+
+def admit_voice(voice: Voice, model: ModelInfo) -> tuple[Voice, list[str]]:
+    """Checks and mends a voice that comes beside a request."""
     validate_voice(voice)
-    return inspect(voice, model)
+    voice, limit_warnings = within_limits(voice, model)
+    voice, warnings = inspect(voice, model)
+    return voice, limit_warnings + warnings
 
 
 def speaks_by_turns(request: Request, model: ModelInfo) -> bool:

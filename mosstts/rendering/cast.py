@@ -7,10 +7,9 @@ from ..core.errors import InputError
 from ..core.types import Voice
 from ..engine.adapting import recommend_model
 from ..engine.catalog import Ability, ModelInfo
-from ..engine.validation import validate_voice
 from ..text.names import name_key
-from ..voices.inspection import inspect
 from ..voices.library import VoiceLibrary
+from .admission import admit_voice
 from .takes.segments import Speaker
 
 
@@ -24,9 +23,7 @@ class FoundVoices:
 
     def add(self, name: str, voice: Voice, source: str, model: ModelInfo) -> None:
         """Checks and mends a speaker's voice, and keeps it."""
-        voice = replace(voice, name=f"The voice of {name}")
-        validate_voice(voice)
-        self.voices[name], warnings = inspect(voice, model)
+        self.voices[name], warnings = admit_voice(replace(voice, name=f"The voice of {name}"), model)
         self.sources[name] = source
         self.warnings += warnings
 

@@ -60,8 +60,8 @@ def render_dub(
     require_range("duck", duck, 0, MAX_DUCK_DB)
     if pace not in DUB_PACES:
         raise InputError(Message("{pace} is {typed!r}. Choose {paces}.", typed=pace, paces=" or ".join(DUB_PACES)))
-    subtitles = parse_subtitles(request.text, [*cast, *library_names(library)])
-    cues = whole_sentences(subtitles.cues)
+    subtitles = parse_subtitles(request.text, [*cast, *library_names(library)], engine.info.tags)
+    cues = whole_sentences(subtitles.cues, engine.info.tags)
     _refuse_misspelt_names(cues, cast)
 
     speakers = list(dict.fromkeys(cue.speaker for cue in cues))
@@ -72,7 +72,7 @@ def render_dub(
         narration.stats.warn(Message("{speed} was ignored: the subtitles set the pace."))
     narration.stats.warn(*subtitles.warnings, *found.warnings)
     narration.stats.notes += report_lines(subtitles.left_out)
-    narration.stats.speakers_line = _speakers_line(speakers, found, narration.request)
+    narration.stats.speakers_line = _speakers_line(speakers, found, narration.request, engine.info.has_own_voice)
     plans = [_plan_cue(narration, cue, found) for cue in cues]
 
     if background is None and video is not None and not mute_video:
@@ -117,9 +117,11 @@ def _typed_name(cue: Cue) -> str:
     return name or ""
 
 
-def _speakers_line(speakers: list[str], found: FoundVoices, request: Request) -> str:
+def _speakers_line(speakers: list[str], found: FoundVoices, request: Request, has_own_voice: bool) -> str:
     """The report's line that says whose voice each speaker got."""
-    fallback = "connected voice" if any((*request.voices, request.prefix)) else "made up"
+    fallback = "built-in voice" if has_own_voice else "made up"
+    if any((*request.voices, request.prefix)):
+        fallback = "connected voice"
     labels = []
     for speaker in speakers:
         name = speaker or "cues without a name"

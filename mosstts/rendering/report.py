@@ -161,6 +161,13 @@ class RenderStats:
             no_audio, (), summary, self.warnings, segments=tuple(segments), is_plan=True, left_out=tuple(left_out)
         )
 
+    def real_time(self, audio_seconds: float) -> str:
+        """How fast that much audio was made, in words."""
+        seconds = self.stopwatch.seconds
+        waiting = sum(seconds[stage] for stage in WAITING_STAGES)
+        working = max(sum(seconds.values()) - waiting, MIN_MEASURED_SECONDS)
+        return f"{audio_seconds / working:.2f}x real time ({working:.1f} s, and {waiting:.1f} s to load)"
+
     def _is_known(self, warning: str) -> bool:
         """Takes stored by version 0.1.0 repeat the request's warnings, without the advice that now ends them."""
         return any(known.startswith(warning) for known in self._warnings)
@@ -168,11 +175,5 @@ class RenderStats:
     def _speed_line(self) -> str | None:
         if not self.steps:
             return None
-        seconds = self.stopwatch.seconds
-        waiting = sum(seconds[stage] for stage in WAITING_STAGES)
-        working = max(sum(seconds.values()) - waiting, MIN_MEASURED_SECONDS)
-        generating = max(seconds["generating"], MIN_MEASURED_SECONDS)
-        return (
-            f"Speed: {self.steps / generating:.1f} steps a second, "
-            f"{self.generated_seconds / working:.2f}x real time ({working:.1f} s, and {waiting:.1f} s to load)"
-        )
+        generating = max(self.stopwatch.seconds["generating"], MIN_MEASURED_SECONDS)
+        return f"Speed: {self.steps / generating:.1f} steps a second, {self.real_time(self.generated_seconds)}"

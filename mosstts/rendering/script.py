@@ -15,6 +15,7 @@ from ..text.delivery import SPEED, without_marks
 from ..text.omissions import Omission, report_lines
 from ..text.script import Script, parse_script
 from ..text.spoken import has_words
+from ..text.tags import Tags
 from ..voices.library import VoiceLibrary
 from .cast import FoundVoices, find_voices, library_names, require_cloning
 from .narration import Narration
@@ -44,7 +45,7 @@ def render_script(
     render_options = Options(**options)
     require_cloning(engine.info, "script")
     validate_length("script", request.text)
-    script = _read(request.text, cast, library)
+    script = _read(request.text, cast, library, engine.info.tags)
     lines = script.lines
     spoken_lines = [line for line in lines if has_words(without_marks(line.words))]
     names = list(dict.fromkeys(line.name for line in spoken_lines))
@@ -55,7 +56,7 @@ def render_script(
     all_words = "\n".join(line.words for line in lines)
     narration = Narration(engine, replace(request, text=all_words), render_options, found.voices)
     narration.stats.warn(*found.warnings)
-    narration.stats.speakers_line = _tracks_line(names, found)
+    narration.stats.speakers_line = _tracks_line(names, found, engine.info.has_own_voice)
     narration.stats.notes += [*_narrator_lines(script, names), *report_lines(script.left_out)]
     plan = narration.new_plan()
     for above, line in zip([None, *lines], lines, strict=False):
@@ -74,11 +75,11 @@ def render_script(
     return replace(result, tracks={name: track.audio() for name, track in tracks.items()})
 
 
-def _read(text: str, cast: Mapping[str, Voice], library: VoiceLibrary | None) -> Script:
+def _read(text: str, cast: Mapping[str, Voice], library: VoiceLibrary | None, tags: Tags) -> Script:
     """A play from Project Gutenberg loses its licence, and its lines keep their numbers."""
     book = gutenberg.take_apart(text)
     header_lines = text.count("\n", 0, text.find(book.text))
-    script = parse_script("\n" * header_lines + book.text, cast, library_names(library))
+    script = parse_script("\n" * header_lines + book.text, cast, library_names(library), tags)
     if book.licence:
         script.left_out.insert(0, Omission("licence", 1, "Project Gutenberg's header and licence"))
     return script
@@ -94,8 +95,9 @@ def _narrator_lines(script: Script, names: list[str]) -> list[str]:
     return [f"The narrator reads what has no name: line {listed}{more}"]
 
 
-def _tracks_line(names: list[str], found: FoundVoices) -> str:
-    labels = [name if name in found.voices else f"{name} (new voice)" for name in names]
+def _tracks_line(names: list[str], found: FoundVoices, has_own_voice: bool) -> str:
+    fallback = "built-in voice" if has_own_voice else "new voice"
+    labels = [name if name in found.voices else f"{name} ({fallback})" for name in names]
     return f"Tracks: {', '.join(labels)}"
 
 

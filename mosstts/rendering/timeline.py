@@ -64,5 +64,5 @@ def require_memory(seconds: float, rate: int, channels: int, copies: int = 1) ->
         raise InputError(
             f"About {seconds / 3600:.1f} hours of audio need {needed_bytes / 2**30:.0f} GiB of RAM, "
             f"and {free_bytes / 2**30:.0f} GiB are free. "
-            "Render the text in parts, or with the mosstts command, which writes as it goes."
+            "Make it in parts, or with the mosstts command, which writes as it goes."
         )

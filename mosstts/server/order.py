@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..audio.live.encoder import FORMATS
+from ..core.types import Request
 from .errors import ApiError
 
 MAX_TEXT_CHARS = 4096  # of `input` and of `instructions`, as in OpenAI's specification
@@ -13,7 +14,7 @@ STREAM_FORMATS = ("audio", "sse")
 DEFAULT_VOICE = "alloy"
 KNOWN_FIELDS = {
     *("model", "input", "voice", "instructions", "speed", "response_format", "stream_format"),
-    *("stream", "seed", "language"),  # our own
+    *("stream", "seed", "language", "exaggeration", "guidance"),  # our own
 }
 # Other servers take a recording in these. To ignore one would give a voice that was not asked for.
 RECORDING_FIELDS = ("ref_audio", "references")
@@ -31,6 +32,8 @@ class Order:
     whole: bool  # the answer waits for the end, and states its length
     seed: int
     language: str | None
+    exaggeration: float
+    guidance: float | None  # None: the model's own
     warnings: tuple[str, ...]
 
 
@@ -57,6 +60,8 @@ def read_order(body: dict[str, Any]) -> Order:
         whole=not streams and not as_events,
         seed=_field(body, "seed", int, 0),
         language=_text(body, "language", MAX_NAME_CHARS) or None,
+        exaggeration=_field(body, "exaggeration", float, Request.exaggeration),
+        guidance=_field(body, "guidance", float, None),
         warnings=(f"These fields were ignored: {', '.join(map(ascii, unknown[:10]))}.",) if unknown else (),
     )
 

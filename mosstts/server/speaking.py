@@ -7,6 +7,7 @@ import torch
 
 from ..core.messages import Message
 from ..core.types import Audio, OnProgress, Request, Take, Voice
+from ..engine.adapting import with_guidance
 from ..engine.base import Engine
 from ..engine.catalog import Ability, ModelInfo
 from ..engine.live import LiveBatch
@@ -78,6 +79,7 @@ def one_take(request: Request, on_progress: OnProgress, batch: LiveBatch) -> Pie
 
 def _request(order: Order, voice: Voice | None, model: ModelInfo) -> Request:
     request = Request(order.input, instruction=order.instructions, language=order.language, seed=order.seed)
+    request = with_guidance(replace(request, exaggeration=order.exaggeration), order.guidance, model)
     if model.tasks[0] == "sound":
         return replace(request, task="sound")
     # A model that cannot clone keeps a voice by continuing its recording.

@@ -59,19 +59,27 @@ class Voices:
 
     def names(self) -> list[str]:
         own = self._library.names()
+        if self._engine.info.needs_reference:
+            return own
         taken = set(map(name_key, own))
         return [*own, *(name for name in STOCK_VOICES if name not in taken)]
 
     async def find(self, name: str) -> Voice | None:
-        """The name is only ever compared with known names. None: the model can keep no voice."""
+        """The name is only ever compared with known names. None: the model has its own voice, or can keep none."""
         voice = await asyncio.to_thread(self._from_library, name)
         if voice is not None:
             return voice
+        info = self._engine.info
+        if info.needs_reference:
+            known = ", ".join(self.names()[:MAX_LISTED_NAMES])
+            advice = f"Use one of: {known}." if known else "Save one on the server with `mosstts voices`."
+            message = f"The library has no voice {name!r}, and {info.label} has none of its own. {advice}"
+            raise ApiError(400, message, "voice", "invalid_value")
         stock_name = name_key(name)
         if stock_name not in STOCK_VOICES:
             known = ", ".join(self.names()[: MAX_LISTED_NAMES + len(STOCK_VOICES)])
             raise ApiError(400, f"There is no voice {name!r}. Use one of: {known}.", "voice", "invalid_value")
-        if not self._engine.info.can(Ability.CLONE) and not self._engine.info.can(Ability.CONTINUE):
+        if info.has_own_voice or not (info.can(Ability.CLONE) or info.can(Ability.CONTINUE)):
             return None
         if stock_name not in self._stock:
             self._stock[stock_name] = asyncio.create_task(self._stock_voice(stock_name))

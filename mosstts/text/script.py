@@ -16,6 +16,7 @@ from .script_rows import script_rows
 from .slips import find_slip
 from .split import CJK, ends_sentence
 from .spoken import has_words
+from .tags import NO_TAGS, Tags
 
 NARRATOR = "Narrator"
 SQUARE_DIRECTION = re.compile(r"\[[^\[\]]*\]|【[^【】]*】|［[^［］]*］")
@@ -61,13 +62,18 @@ def read_script(script: str, cast: Collection[str] = (), library: Collection[str
     return parse_script(script, cast, library).lines
 
 
-def parse_script(script: str, cast: Collection[str] = (), library: Collection[str] = ()) -> Script:
-    """What is spoken and what is left out. `cast` and `library` are the names that have a voice."""
+def parse_script(
+    script: str, cast: Collection[str] = (), library: Collection[str] = (), tags: Tags = NO_TAGS
+) -> Script:
+    """What is spoken and what is left out. `cast` and `library` are the names that have a voice.
+
+    The model's `tags` stay in the lines, where other words in brackets are stage directions.
+    """
     result = Script()
     spellings = {name_key(name): name for name in (NARRATOR, *library, *cast)}
     has_voice = set(spellings)
     rows = script_rows(script, result.left_out)
-    for speech in _SpeechReader(rows, has_voice, result.left_out).speeches():
+    for speech in _SpeechReader(rows, has_voice, result.left_out, tags).speeches():
         key = name_key(speech.name or NARRATOR)
         text = re.sub(f"(?<=[{CJK}])\n(?=[{CJK}])", "", "\n".join(speech.texts)).replace("\n", " ")
         if SOUND_LABEL.fullmatch(key) and key not in has_voice:
@@ -75,7 +81,10 @@ def parse_script(script: str, cast: Collection[str] = (), library: Collection[st
             continue
         # Round brackets in the narrator's prose are asides, unless they fill the line.
         is_prose = not speech.name and not DIRECTION.fullmatch(text.strip("*_"))
-        words = _without_directions(text, SQUARE_DIRECTION if is_prose else DIRECTION, speech.number, result.left_out)
+        # A tag that nobody says, such as [music] on a line of its own, is a direction.
+        kept = tags if speech.name or _is_speech(text) else NO_TAGS
+        direction = SQUARE_DIRECTION if is_prose else DIRECTION
+        words = _without_directions(text, direction, kept, speech.number, result.left_out)
         if has_words(words):
             result.lines.append(Line(speech.number, spellings.setdefault(key, speech.name or NARRATOR), words))
         if not speech.name and has_words(without_marks(words)):
@@ -88,11 +97,11 @@ def parse_script(script: str, cast: Collection[str] = (), library: Collection[st
 class _SpeechReader:
     """Gives each row to its speaker, and joins the rows that were wrapped."""
 
-    def __init__(self, rows: list[Row], known: Collection[str], left_out: list[Omission]) -> None:
+    def __init__(self, rows: list[Row], known: Collection[str], left_out: list[Omission], tags: Tags) -> None:
         self._rows = rows
         self._known = known
         self._left_out = left_out
-        self._layout = Layout(rows, known)
+        self._layout = Layout(rows, known, tags)
         self._width = _wrapping_width(rows)
         self._speeches: list[_Speech] = []
         self._open: _Speech | None = None  # the speech that the next row may go on with
@@ -214,9 +223,11 @@ def _is_speech(text: str) -> bool:
     return has_words(DIRECTION.sub("", text))
 
 
-def _without_directions(words: str, direction: re.Pattern[str], number: int, left_out: list[Omission]) -> str:
+def _without_directions(
+    words: str, direction: re.Pattern[str], tags: Tags, number: int, left_out: list[Omission]
+) -> str:
     def space_unless_mark(match: re.Match[str]) -> str:
-        if is_mark(match[0]):
+        if is_mark(match[0]) or match[0] in tags:
             return match[0]
         if has_words(match[0]) and not TIME_MARK.fullmatch(match[0]):
             left_out.append(Omission(_kind_of_direction(match[0]), number, match[0]))

@@ -5,7 +5,7 @@ Besides `Ann: Hello`, a printed play has `Ann. Hello`, and a screenplay has ANN 
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from .delivery import SPEED
@@ -13,6 +13,7 @@ from .dialogue import TYPED_TAG
 from .names import DIRECTION, LEADING_MARKS, looks_like_name, name_key, split_name
 from .screenplay import is_scene_heading, is_transition
 from .spoken import PAUSE, has_words
+from .tags import Tags
 
 NAME_IN_BRACKETS = re.compile(
     rf"{LEADING_MARKS}[\[【［]\s*(?!\s)(?P<name>[^\[\]【】［］\n]{{1,40}}?)\s*[\]】］][*_]*(?P<words>.*)"
@@ -43,11 +44,12 @@ class Row(NamedTuple):
 class Layout:
     """The names of a script's rows."""
 
-    def __init__(self, rows: Sequence[Row], known: Collection[str]) -> None:
+    def __init__(self, rows: Sequence[Row], known: Collection[str], tags: Tags) -> None:
         """`known` has the keys of the names that have a voice."""
         self._texts = [row.text for row in rows]
-        marked = _MarkedNames(self._texts, known)
-        self._turns = {index: turn for index, text in enumerate(self._texts) if (turn := marked.split(text))}
+        may_be_named = {index: text for index, text in enumerate(self._texts) if not tags.opens_with_spelled_word(text)}
+        marked = _MarkedNames(may_be_named.values(), known)
+        self._turns = {index: turn for index, text in may_be_named.items() if (turn := marked.split(text))}
         self.has_scenes = any(map(is_scene_heading, self._texts))
         alone = self._names_alone(known)
         with_stop = self._names_with_stop(known)
@@ -153,7 +155,7 @@ class _MarkedNames:
     An unknown word in brackets may be either. It is a name unless the script writes more of its names in another way.
     """
 
-    def __init__(self, texts: list[str], known: Collection[str]) -> None:
+    def __init__(self, texts: Iterable[str], known: Collection[str]) -> None:
         self._known = set(known)
         with_colon = 0
         in_brackets = 0

@@ -15,6 +15,7 @@ from .numbers.speller import NumberSpeller
 from .pronunciations import Pronunciations
 from .rules import Rules, apply_rules
 from .split import CJK
+from .tags import NO_TAGS, Tags
 
 MAX_PAUSE_SECONDS = 600
 MAX_TOTAL_PAUSE_HOURS = 24  # of one render
@@ -63,16 +64,20 @@ DIALOGUE_TIDYING: Rules = (
 
 
 def spoken(
-    text: str, pronunciations: Pronunciations, as_dialogue: bool = False, numbers: NumberSpeller | None = None
+    text: str,
+    pronunciations: Pronunciations,
+    as_dialogue: bool = False,
+    numbers: NumberSpeller | None = None,
+    tags: Tags = NO_TAGS,
 ) -> str:
     """The text that the model reads: repaired, without markup, on one line, and with the user's pronunciations."""
     ftfy = require_package("ftfy", "ftfy", "Tidying text")
     text = composed(ftfy.fix_text(text.translate(RARE_LINE_BREAKS), **FTFY_OPTIONS))
     text = apply_rules(TIDYING, join_hyphenated(text))
-    text = pronunciations.apply(text)
+    text = tags.around(pronunciations.apply, text)
     if numbers:
         text = numbers.apply(text.strip())
-    if as_dialogue:
+    if as_dialogue and not tags:  # these rules write MOSS-TTSD's own tags
         text = apply_rules(DIALOGUE_TIDYING, text)
     return text.strip()
 

@@ -9,6 +9,7 @@ import numpy as np
 from ..audio import silence
 from ..audio.loudness import levelled, loudness
 from ..audio.signal import REFERENCE_LEVEL_DB
+from ..audio.silence import MAX_SEARCH_SECONDS
 from ..core.messages import Message
 from ..core.types import Audio, Voice, from_request_frames
 from ..engine.catalog import ModelInfo
@@ -17,10 +18,6 @@ from .music import has_held_notes
 
 ADVICE = "Use 10 to 20 s of one clear speaker."
 MAX_SECONDS = 30.0
-MAX_SEARCH_SECONDS = 600.0  # of a longer recording nothing further is looked at, or read from its file
-MIN_CUT_SECONDS = 12.0
-MAX_CUT_SECONDS = 20.0
-LEAD_SECONDS = 0.1  # of silence that a shortened recording keeps before its first sound
 MIN_RATE = 16000
 MIN_LUFS = -35.0
 SILENCE_LUFS = -70.0  # the meter ignores anything quieter
@@ -82,7 +79,7 @@ def _without_wrong_transcript(voice: Voice, model: ModelInfo | None, faults: lis
 def _shortened(voice: Voice, faults: list[Fault]) -> Voice:
     if voice.audio.seconds <= MAX_SECONDS:
         return voice
-    audio = _from_first_sound_to_a_pause(voice.audio)
+    audio = silence.from_first_sound_to_a_pause(voice.audio)
     repair = f"Only {audio.seconds:.1f} s are used, up to a pause"
     if voice.transcript:
         repair += ", without the transcript"
@@ -91,16 +88,6 @@ def _shortened(voice: Voice, faults: list[Fault]) -> Voice:
         length = f"{MAX_SEARCH_SECONDS / 60:.0f} minutes or more"
     faults.append(Fault(f"lasts {length}, which is slower and no better", ADVICE, f"{repair}."))
     return replace(voice, audio=audio, transcript="")
-
-
-def _from_first_sound_to_a_pause(audio: Audio) -> Audio:
-    audio = Audio(audio.samples[:, : round(MAX_SEARCH_SECONDS * audio.rate)], audio.rate)
-    spans = silence.sounds(audio)
-    start = spans[0][0] if spans else 0.0
-    audio = silence.excerpt(audio, start - LEAD_SECONDS, start + MAX_SECONDS)
-    if audio.seconds <= MAX_CUT_SECONDS:
-        return audio
-    return silence.excerpt(audio, 0, silence.best_cut(audio, MIN_CUT_SECONDS, MAX_CUT_SECONDS))
 
 
 def _without_cancelling_channels(voice: Voice, faults: list[Fault]) -> Voice:

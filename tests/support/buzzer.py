@@ -34,14 +34,14 @@ class Buzzer(Engine):
         self.requests = []
 
     def natural_seconds(self, request):
-        return (request.frames or self.info.expected_frames(request.text)) / 12.5
+        return (request.frames or self.info.expected_frames(request.text)) / self.info.frame_rate
 
     def takes(self, requests, on_progress):
         self.calls.append(list(requests))
         self.requests += requests
         for index in reversed(range(len(requests))):
             on_progress(Progress("generating", 1, 2))
-            wanted_steps = max(1, round(self.seconds(requests[index]) * 12.5))
+            wanted_steps = max(1, round(self.seconds(requests[index]) * self.info.frame_rate))
             steps = min(wanted_steps, requests[index].max_new_tokens)
             ending = "limit" if steps < wanted_steps else "natural"
-            yield index, Take(buzz(steps / 12.5, self.sample_rate), ending, steps, "none")
+            yield index, Take(buzz(steps / self.info.frame_rate, self.sample_rate), ending, steps, "none")

@@ -13,6 +13,7 @@ const STAGES = {
   Decoding: "正在解码",
   Listening: "正在听校",
   Speaking: "正在朗读",
+  Converting: "正在转换",
   Saving: "正在保存",
 };
 
@@ -20,6 +21,7 @@ const STATUS_PHRASES = [
   [/^[A-Z][a-z]+/, (stage) => STAGES[stage] ?? stage],
   [/([\d.]+) of ([\d.]+) GB$/, "$1 / $2 GB"],
   [/, segment (\d+) of (\d+)/, "，第 $1 段，共 $2 段"],
+  [/, piece (\d+) of (\d+)/, "，第 $1 段，共 $2 段"],
   [/, ([\d hmins]+) left$/, "，还需 $1"],
 ];
 
@@ -32,6 +34,8 @@ const REPORT_LINES = [
     /^Speed: (\S+) steps a second, (\S+)x real time \((\S+) s, and (\S+) s to load\)$/,
     "速度：每秒 $1 步，$2 倍实时（用时 $3 秒，加载 $4 秒）",
   ],
+  [/^Speed: (\S+)x real time \((\S+) s, and (\S+) s to load\)$/, "速度：$1 倍实时（用时 $2 秒，加载 $3 秒）"],
+  [/^Pieces: /, "分段："],
   [/^(.*)\. The first run downloads (\S+) GB\.$/, "$1。首次运行需下载 $2 GB。"],
   [/^The listener checked the words of every take\.$/, "听校器已核对每条录音的文字。"],
   [/^Wrote (.*): (\d+) chapters?, (\S+)$/, "已写入 $1：$2 章，$3"],

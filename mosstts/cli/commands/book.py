@@ -6,7 +6,7 @@ from pathlib import Path
 from ...audio.delivery import FILE_FORMATS
 from ...core.storage import write_text
 from ...core.types import Request
-from .flags import VOICE_HELP, add_delivery, add_quote_voice, add_reading, add_speaking, add_speed
+from .flags import add_delivery, add_manner, add_quote_voice, add_reading, add_speaking, add_speed, add_voice
 from .status import StatusLine, show
 
 
@@ -18,10 +18,11 @@ def add_flags(parser: ArgumentParser) -> None:
         "-o", "--output", type=Path, help="a folder, or a name that ends in .m4b. Default: the book's name"
     )
     parser.add_argument("--format", choices=FILE_FORMATS, default="mp3", help="in a folder (mp3)")
-    parser.add_argument("--voice", help=VOICE_HELP)
+    add_voice(parser)
     add_quote_voice(parser)
     add_speed(parser)
     add_delivery(parser)
+    add_manner(parser)
     add_speaking(parser)
 
 
@@ -40,6 +41,7 @@ def run(flags: Namespace, status: StatusLine) -> None:
     output.check_text_outputs(flags, *book.paths)
     options = opening.render_options(flags, status)
     engine = opening.open_engine(flags, status)
+    opening.check_transcript(flags, status, engine)
     request = opening.with_settings(Request("", voices=voices), flags, engine)
     announced = {document.left_out_summary()}
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...core.errors import InputError
 from ...core.types import DEFAULT_DUCK_DB, DUB_PACES, Request
-from .flags import VOICE_HELP, add_cast, add_output, add_reading, add_speaking
+from .flags import VOICE_HELP, add_cast, add_manner, add_output, add_reading, add_speaking, add_voice
 from .status import StatusLine
 
 MEDIA_SUFFIXES = (
@@ -30,7 +30,7 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("file", type=Path, help="SRT, VTT or ASS")
     add_reading(parser)
     add_output(parser, "dub.wav", "audio such as .wav or .mp3, or a video: .mp4, .mov or .mkv")
-    parser.add_argument("--voice", help=f"for everyone who is not in the cast: {VOICE_HELP}")
+    add_voice(parser, f"for everyone who is not in the cast: {VOICE_HELP}")
     add_cast(parser)
     parser.add_argument("--background", type=Path, help="audio or video whose sound is ducked under the speech")
     video_help = "its picture is copied into a video output, and its sound is the background unless another is named"
@@ -40,6 +40,7 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--pace", default=DUB_PACES[0], help=pace_help)
     duck_help = "how far the background goes down under the speech (%(default)g)"
     parser.add_argument("--duck", type=float, default=DEFAULT_DUCK_DB, metavar="DB", help=duck_help)
+    add_manner(parser)
     add_speaking(parser)
 
 
@@ -67,6 +68,7 @@ def run(flags: Namespace, status: StatusLine) -> None:
     options = opening.render_options(flags, status)
     options |= {"pace": flags.pace, "duck": flags.duck, "video": video, "mute_video": flags.mute_video}
     engine = opening.open_engine(flags, status)
+    opening.check_transcript(flags, status, engine)
     request = opening.with_settings(Request(text, voices=voices), flags, engine)
     library = VoiceLibrary.default()
     render = partial(render_dub, engine, request, cast, library, background, **options)

@@ -1,6 +1,6 @@
 """The flags that several commands share."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace, _ActionsContainer
 from pathlib import Path
 
 from ...audio.delivery import NO_PRESET, PRESET_NAMES
@@ -9,6 +9,7 @@ from ...engine import catalog
 from ...listening.sizes import SIZES
 
 MODEL_HELP = f"a repository id, a folder or one of: {', '.join(model.name for model in catalog.MODELS)}"
+GUIDANCE_HELP = "for Chatterbox Multilingual, from 0 to 2 (0.5)"
 STANDARD_OUTPUT = Path("-")
 VOICE_HELP = "a recording, a voice file or a name in the voice library"
 
@@ -61,6 +62,7 @@ def add_loading(parser: ArgumentParser) -> None:
     group.add_argument("--attention", default="auto", help="auto, sdpa, flash_attention_2")
     group.add_argument("--device", default="auto", help="auto, cpu, mps, cuda:N")
     group.add_argument("--cuda-graphs", default="auto", help="auto, off")
+    group.add_argument("--no-watermark", action="store_true", help="leave out the mark that Chatterbox adds")
     add_lora(parser)
 
 
@@ -70,6 +72,25 @@ def add_lora(parser: ArgumentParser) -> None:
     group.add_argument(
         "--lora-strength", action="append", type=float, default=[], metavar="N", help="once for all, or for each (1)"
     )
+
+
+def add_voice(parser: ArgumentParser, meaning: str = VOICE_HELP) -> None:
+    """For a command that takes one voice."""
+    parser.add_argument("--voice", help=meaning)
+    parser.add_argument("--transcript", default="", help="what --voice says, for CosyVoice3")
+
+
+def add_exaggeration(parser: _ActionsContainer) -> None:
+    meaning = "how lively Chatterbox Multilingual is, from 0 to 2 (%(default)s)"
+    parser.add_argument("--exaggeration", type=float, default=Request.exaggeration, help=meaning)
+
+
+def add_manner(parser: ArgumentParser) -> None:
+    """The command `say` has these too, where the first and the last also serve its other tasks."""
+    group = parser.add_argument_group("the manner")
+    group.add_argument("--instruction", default="", help="how to speak, for CosyVoice3")
+    add_exaggeration(group)
+    group.add_argument("--guidance", type=float, help=GUIDANCE_HELP)
 
 
 def add_quote_voice(parser: ArgumentParser) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ...audio.reading import read_audio
+from ...audio.silence import MAX_SEARCH_SECONDS
 from ...checkpoints.store import Store
 from ...core.errors import InputError
 from ...core.storage import default_folder
@@ -13,13 +14,13 @@ from ...core.types import Listener, Request, Sampling, Voice
 from ...documents.document import Document
 from ...documents.files import read_as_typed, read_document
 from ...engine import catalog
+from ...engine.adapting import with_guidance
 from ...engine.base import Engine
 from ...models.defaults import default_model
 from ...models.loading import load
 from ...rendering.options import Options
 from ...runtime.memory import Memory
 from ...text.spoken import Pronunciations
-from ...voices.inspection import MAX_SEARCH_SECONDS
 from ...voices.library import SUFFIX, VoiceLibrary, read_voice
 from .field_names import as_flag
 from .flags import STANDARD_OUTPUT
@@ -27,10 +28,12 @@ from .status import StatusLine, show
 
 LOCAL_FLAGS = ("codec", "precision", "kv_cache", "attention", "device", "cuda_graphs")  # of no use with a server
 LOADING_FLAGS = ("variant", "lora", "lora_strength", *LOCAL_FLAGS)
+REQUEST_FLAGS = ("language", "instruction", "exaggeration", "seed", "max_new_tokens")
 
 
 def open_model(name: str, flags: Namespace, status: StatusLine, defer_download: bool = False) -> Engine:
     settings = {flag: getattr(flags, flag) for flag in LOADING_FLAGS}
+    settings["watermark"] = not flags.no_watermark
     return load(name, memory=_memory(flags), on_progress=status, defer_download=defer_download, **settings)
 
 
@@ -53,6 +56,8 @@ def _connect(flags: Namespace, status: StatusLine) -> Engine:
     for name in LOCAL_FLAGS:
         if getattr(flags, name) not in (None, "auto"):
             status.warn(f"{as_flag(name)} was ignored: the server decides that.")
+    if flags.no_watermark:
+        status.warn("--no-watermark was ignored: the server decides that.")
     urls = ",".join(flags.server)
     return connect(urls, model, concurrency=flags.concurrency, kind=flags.server_kind, on_progress=status)
 
@@ -94,9 +99,17 @@ def open_document(flags: Namespace, status: StatusLine) -> Document:
 
 def open_main_voice(flags: Namespace) -> tuple[Voice, ...]:
     """`Request.voices` for a command that takes one optional --voice."""
-    if not flags.voice:
-        return ()
-    return (open_voice(flags.voice),)
+    if flags.voice:
+        return (open_voice(flags.voice, flags.transcript),)
+    if flags.transcript:
+        raise InputError("A transcript has no recording. Give --transcript a --voice.")
+    return ()
+
+
+def check_transcript(flags: Namespace, status: StatusLine, engine: Engine) -> None:
+    """Warns of a --transcript that the model has no use for outside a dialogue."""
+    if flags.transcript and not engine.info.can(catalog.Ability.TRANSCRIPT):
+        status.warn("--transcript was ignored: only a dialogue uses it, or CosyVoice3.")
 
 
 def cast_entries(flags: Namespace) -> dict[str, str]:
@@ -140,9 +153,8 @@ def with_settings(request: Request, flags: Namespace, engine: Engine) -> Request
         value = getattr(flags, field.name)
         if value is not None:
             sampling = replace(sampling, **{field.name: value})
-    return replace(
-        request, sampling=sampling, language=flags.language, seed=flags.seed, max_new_tokens=flags.max_new_tokens
-    )
+    shared = {name: getattr(flags, name) for name in REQUEST_FLAGS}
+    return with_guidance(replace(request, sampling=sampling, **shared), flags.guidance, engine.info)
 
 
 def _retakes(flags: Namespace) -> str:

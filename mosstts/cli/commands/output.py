@@ -71,7 +71,7 @@ def deliver_with_tracks(
     flags: Namespace, status: StatusLine, render: Callable[[Saver], Rendering], track_path: TrackPath | None = None
 ) -> None:
     delivery = delivery_of(flags)
-    status.warn(*delivery.check(flags.output.suffix, flags.loudness))
+    status.warn(*delivery.check(flags.output.suffix, getattr(flags, "loudness", None)))
     with Saver(flags.output, delivery, on_progress=status, track_path=track_path) as saver:
         result = render(saver)
     _conclude(flags, status, result, saver.saved)
@@ -91,9 +91,9 @@ def _conclude(flags: Namespace, status: StatusLine, result: Rendering, saved: Sa
 
 def report(flags: Namespace, status: StatusLine, result: Rendering) -> None:
     """Writes the text files that go with the audio, and prints the warnings and the summary."""
-    if flags.subtitles:
+    if getattr(flags, "subtitles", None):
         write_text(flags.subtitles, result.subtitles)
-    if flags.takes:
+    if getattr(flags, "takes", None):
         write_text(flags.takes, result.takes)
     status.warn(*result.warnings)
     status.say(result.summary)

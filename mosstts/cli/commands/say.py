@@ -13,9 +13,11 @@ from ...core.types import MAX_SPEAKERS, Request, Task
 from ...engine import catalog
 from ...text.dialogue import speakers, tidy_tags
 from .flags import (
+    GUIDANCE_HELP,
     STANDARD_OUTPUT,
     VOICE_HELP,
     add_delivery,
+    add_exaggeration,
     add_output,
     add_quote_voice,
     add_reading,
@@ -39,8 +41,11 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--format", choices=PIPE_FORMATS, help="of -o -, which streams to standard output (wav)")
     group = parser.add_argument_group("the voice")
     group.add_argument("--voice", action="append", default=[], help=f"{VOICE_HELP}; one for each speaker")
-    group.add_argument("--transcript", action="append", default=[], help="in a dialogue, what each --voice says")
-    group.add_argument("--instruction", default="", help="a description of the voice to design")
+    group.add_argument(
+        "--transcript", action="append", default=[], help="what each --voice says, in a dialogue or for CosyVoice3"
+    )
+    group.add_argument("--instruction", default="", help="a voice to design, or for CosyVoice3 how to speak")
+    add_exaggeration(group)
     group.add_argument("--prefix", help="a recording to continue")
     group.add_argument("--prefix-text", default="", help="what --prefix says")
     group = parser.add_argument_group("the take")
@@ -48,7 +53,7 @@ def add_flags(parser: ArgumentParser) -> None:
     group.add_argument("--seconds", type=float, help="the length to aim for")
     group.add_argument("--codebooks", type=int, help="fewer is faster and rougher, on the local model")
     group.add_argument("--steps", type=int, default=Request.steps, help="this and the next two are for sound-effect-v2")
-    group.add_argument("--guidance", type=float, default=Request.guidance)
+    group.add_argument("--guidance", type=float, help=f"from 1 to 20 (4). Also {GUIDANCE_HELP}")
     group.add_argument("--negative-prompt", default="")
     group.add_argument("--loop", action="store_true", help="make a sound repeat without a click")
     group.add_argument("--single-take", action="store_true", help="one generation, as the official code makes it")
@@ -79,8 +84,8 @@ def run(flags: Namespace, status: StatusLine) -> None:
     engine = opening.open_engine(flags, status, _model_for_job(flags))
     request = opening.with_settings(request, flags, engine)
     request = _with_task(request, flags.task, engine.info)
-    if flags.transcript and request.task != "dialogue":
-        status.warn("--transcript was ignored: only a dialogue uses it.")
+    if request.task != "dialogue":
+        opening.check_transcript(flags, status, engine)
     if is_piped and not flags.plan:
         piping.deliver(flags, status, stream(engine, request, **{**options, "resume": None}))
     else:
@@ -109,11 +114,9 @@ def _request(flags: Namespace, text: str) -> Request:
         text=text,
         voices=tuple(open_voice(voice, transcript) for voice, transcript in recordings),
         prefix=open_voice(flags.prefix, flags.prefix_text) if flags.prefix else None,
-        instruction=flags.instruction,
         seconds=flags.seconds,
         codebooks=flags.codebooks,
         steps=flags.steps,
-        guidance=flags.guidance,
         negative_prompt=flags.negative_prompt,
     )
 
@@ -140,7 +143,7 @@ def _with_task(request: Request, chosen: Task | None, model: catalog.ModelInfo) 
 def _infer_task(request: Request, has_tags: bool, model: catalog.ModelInfo) -> Task:
     if has_tags:
         return "dialogue"
-    if request.instruction:
+    if request.instruction and not model.needs_reference and not model.has_own_voice:
         return "design"
     if model.tasks[0] == "sound":
         return "sound"

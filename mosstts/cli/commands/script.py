@@ -7,7 +7,7 @@ from pathlib import Path
 from ...core.filenames import numbered_file
 from ...core.storage import make_folder
 from ...core.types import Request
-from .flags import add_cast, add_delivery, add_output, add_reading, add_speaking, add_speed, name_output
+from .flags import add_cast, add_delivery, add_manner, add_output, add_reading, add_speaking, add_speed, name_output
 from .status import StatusLine
 
 
@@ -19,6 +19,7 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--tracks", type=Path, metavar="FOLDER", help="also write an aligned file for each character")
     add_speed(parser)
     add_delivery(parser)
+    add_manner(parser)
     add_speaking(parser)
 
 

@@ -238,7 +238,7 @@ class VLLM(Dialect):
 
 
 class Mosstts(Dialect):
-    """Our own server takes the request as it is, so the model can do there all that it can do here."""
+    """Our own server takes the request as it is, so the model speaks there just as it does here."""
 
     title = "mosstts serve"
     serves = catalog.MODELS
@@ -246,7 +246,7 @@ class Mosstts(Dialect):
     route = take_json.ROUTE
 
     def abilities(self, model: ModelInfo) -> Ability:
-        return model.abilities
+        return model.abilities & ~Ability.CONVERT
 
     def body(self, request: Request, warnings: list[str]) -> Body:
         return self.own_fields(request, warnings)

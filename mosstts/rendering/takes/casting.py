@@ -7,22 +7,29 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from ...core.errors import InputError
 from ...core.messages import Message
 from ...core.types import Request, Voice
 from ...engine.adapting import recommend_model
 from ...engine.base import Engine
 from ...engine.catalog import Ability
+from ...engine.references import no_voice_error
+from ...text.language_signs import language_of_piece
 from ...text.names import name_key
 from ...text.split import UNSPACED_STOPS
 from .anchors import anchors, best_segments
 from .faults import runaway_seconds
 from .planning import max_segment_frames
 from .retakes import FIRST_TAKE
-from .segments import Segment, Speaker
+from .segments import NARRATOR, Segment, Speaker
+
+MAX_LISTED_SPEAKERS = 8
 
 
 class Casting:
-    def __init__(self, engine: Engine, base: Request, voices: Mapping[Speaker, Voice]) -> None:
+    def __init__(
+        self, engine: Engine, base: Request, voices: Mapping[Speaker, Voice], has_named_language: bool
+    ) -> None:
         """`base` has the settings that all segments share, and any recording to continue."""
         self.is_dialogue = base.task == "dialogue"  # a take then has tags, and every speaker's voice
         # A book's first segments. They set a made-up voice whichever chapters are read.
@@ -32,6 +39,17 @@ class Casting:
         self._model = engine.info
         self._base = base
         self._voices = dict(voices)
+        self._has_named_language = has_named_language
+
+    def require_voices(self, segments: Sequence[Segment]) -> None:
+        """Refuses a speaker without a voice, on a model that can make none up."""
+        voiceless = self._voiceless(segments)
+        if not self._model.needs_reference or not voiceless:
+            return
+        if list(voiceless) == [NARRATOR]:
+            raise no_voice_error(self._model)
+        remedy = "a reference" if isinstance(segments[0].speaker, int) else "a voice in the cast or the library"
+        raise InputError(f"{self._model.label} has no voice of its own. Give {remedy} to {_listed(voiceless)}.")
 
     def warnings(self, segments: Sequence[Segment]) -> list[str]:
         """Names the voices that the model will not keep in these segments."""
@@ -39,6 +57,11 @@ class Casting:
         if not self._keeps_held_voice() and self._candidates(segments):
             advice = recommend_model("dialogue" if self.is_dialogue else "speech")
             warnings.append(f"{self._model.label} cannot hold a voice, so it may change between segments. {advice}")
+        voiceless = self._voiceless(segments)
+        if self._model.has_own_voice and len(voiceless) > 1:
+            warnings.append(
+                f"{_listed(voiceless)} share the one built-in voice of {self._model.label}. Give them voices."
+            )
         first_voice = self._voices.get(segments[0].speaker)
         if first_voice and self._base.prefix and not self._model.can(Ability.CLONE_AND_CONTINUE):
             template = "{voice} was ignored at the start: {model} takes the voice of the recording that it continues."
@@ -72,6 +95,8 @@ class Casting:
         """
         text = segment.passages[0].text
         request = replace(self._base, text=text, frames=segment.target_frames, seconds=None, verbatim=True)
+        if self._model.needs_language and request.language and not self._has_named_language:
+            request = replace(request, language=language_of_piece(text, request.language))
         if self.is_dialogue:
             request = self._as_dialogue(request, segment)
         else:
@@ -89,6 +114,10 @@ class Casting:
         request = replace(request, seed=_derive_seed(request.seed, attempt), max_new_tokens=max_new_tokens)
         return self._without_unusable_inputs(request)
 
+    def _voiceless(self, segments: Sequence[Segment]) -> dict[Speaker, str]:
+        """The speakers who have no voice, with their labels."""
+        return {each.speaker: each.speaker_label for each in segments if each.speaker not in self._voices}
+
     def _keeps_held_voice(self) -> bool:
         if self._model.can(Ability.CLONE):
             return True
@@ -96,7 +125,7 @@ class Casting:
 
     def _candidates(self, segments: Sequence[Segment]) -> dict[Speaker, list[Segment]]:
         """What each speaker says, for those who speak in several segments and have no voice."""
-        if self._base.prefix is not None:
+        if self._base.prefix is not None or self._model.has_own_voice or self._model.needs_reference:
             return {}
         by_speaker: dict[Speaker, list[Segment]] = {}
         for segment in segments:
@@ -119,7 +148,8 @@ class Casting:
         if voice is None:
             return replace(request, voices=(None,))
         if can_clone:
-            transcript = voice.transcript if self._model.can(Ability.TRANSCRIPT) else ""
+            uses_transcript = self._model.can(Ability.TRANSCRIPT) and not request.instruction
+            transcript = voice.transcript if uses_transcript else ""
             return replace(request, voices=(replace(voice, transcript=transcript),), prefix=None)
         if voice.transcript[-1:] not in UNSPACED_STOPS:
             voice = replace(voice, transcript=voice.transcript + " ")
@@ -134,6 +164,12 @@ class Casting:
         if can_use_voices:
             return request
         return replace(request, voices=(None,) * len(request.voices))
+
+
+def _listed(labels: Mapping[Speaker, str]) -> str:
+    names = list(labels.values())
+    more = f" and {len(names) - MAX_LISTED_SPEAKERS:,} more" if len(names) > MAX_LISTED_SPEAKERS else ""
+    return ", ".join(names[:MAX_LISTED_SPEAKERS]) + more
 
 
 def _part_of_speaker(segment: Segment, speaker: Speaker) -> Segment:

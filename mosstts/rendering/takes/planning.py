@@ -143,12 +143,12 @@ class Plan:
         return speech_frames / sum(segment.frames for segment in self.segments)
 
     def _spoken(self, words: str) -> str:
-        return spoken(words, self._pronunciations, self._as_dialogue, self._numbers)
+        return spoken(words, self._pronunciations, self._as_dialogue, self._numbers, self._model.tags)
 
     def _unspelled(self, words: str, text: str) -> str:
         if self._numbers is None or self._numbers.mode != "auto" or text == words.strip():
             return ""
-        unspelled = spoken(words, self._pronunciations, self._as_dialogue)
+        unspelled = spoken(words, self._pronunciations, self._as_dialogue, tags=self._model.tags)
         return "" if unspelled == text else unspelled
 
     def _expected_frames(self, words: str) -> float:
@@ -163,7 +163,7 @@ class Plan:
                 self._add_marked_pause(marked_seconds)
 
     def _add_stretch(self, stretch: str, speaker: Speaker, chapter: Chapter | None, speed: float) -> None:
-        for words in split.split(stretch, self._expected_frames, self._max_frames):
+        for words in self._model.tags.recut(split.split(stretch, self._expected_frames, self._max_frames)):
             text = self._spoken(words)
             frames = self._model.expected_frames(text)
             if has_words(text) and frames:

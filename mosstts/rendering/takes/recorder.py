@@ -59,7 +59,7 @@ class TakeRecorder:
         self._is_greedy = sampling.temperature == 0
         # Greedy decoding would only repeat a bad take.
         self._max_attempts = 1 if self._is_greedy else MAX_ATTEMPTS
-        self._casting = Casting(engine, replace(base, sampling=sampling), voices)
+        self._casting = Casting(engine, replace(base, sampling=sampling), voices, language.named is not None)
         self._progress = RenderProgress(options.on_progress)
         self._retakes = read_retakes(options.retakes)
         self._store: ResumeStore | None = None
@@ -73,6 +73,7 @@ class TakeRecorder:
 
     def review(self, segments: Sequence[Segment]) -> list[Wanted]:
         """The take that is wanted of each segment. What is wrong with the choice or the voices is reported."""
+        self._casting.require_voices(segments)
         wanted = [
             Wanted(segment, identity, segment is segments[0], self._retakes.get(identity.id, FIRST_TAKE))
             for segment, identity in identify(segments).items()
