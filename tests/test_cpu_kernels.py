@@ -37,6 +37,7 @@ SPECS = {
     "qwen": TransformerSpec(qwen.STYLE, 2, 72, 104, 6, 2, 24, 1e-6, 1e4),
     "qwen without positions": TransformerSpec(qwen.STYLE, 1, 24, 40, 2, 1, 8, 1e-6, None),
     "gpt2": TransformerSpec(gpt2.STYLE, 2, 40, 72, 5, 5, 8, 1e-5, 1e4, gpt2.gelu_tanh),
+    "lone queries": TransformerSpec(qwen.QWEN2_STYLE, 2, 40, 72, 3, 3, 96, 1e-5, 1e4, keeps_rounding=False),
     "codec": TransformerSpec(codec.STYLE, 2, 256, 96, 1, 1, 256, 1e-5, 1e4, F.gelu),
 }
 every_spec = pytest.mark.parametrize("spec", SPECS.values(), ids=SPECS)
@@ -258,9 +259,37 @@ def test_a_stream_equals_that_of_the_plain_transformer(kernels, spec, window):
     assert relative_error(*results) < 1e-5
 
 
-def test_a_step_reads_nothing_past_its_position_and_ignores_the_other_rows(kernels):
-    model, _ = transformers(SPECS["qwen"])
-    x = normal(3, 1, 72)
+@pytest.mark.parametrize("kv_heads", [3, 1])
+def test_an_int8_cache_is_written_and_read_as_pytorch_does_it(kernels, kv_heads):
+    spec = replace(SPECS["lone queries"], layers=1, kv_heads=kv_heads)
+    model, _ = transformers(spec, replace(FLOAT32, int8_cache=True))
+    x = normal(2, 22, spec.width)
+    position = torch.tensor([21, 9])
+
+    def run():
+        cache = KVCache(model.cache_shape, 2, 23, CPU)
+        prompts = [model(x[row, None, :21], SpanView(cache, 0, 21, slice(row, row + 1))) for row in range(2)]
+        return torch.cat([torch.cat(prompts), model.step(x[:, 21:], cache, position, 23)], 1), cache
+
+    ours, our_cache = run()
+    assert model.cpu_passes.takes(SpanView(our_cache, 0, 1))
+    model.cpu_passes = None
+    theirs, their_cache = run()
+    assert relative_error(ours, theirs) < 1e-3  # a number on the border between two levels may get either
+    for store, expected in zip(our_cache.layers[0], their_cache.layers[0], strict=True):
+        assert torch.isclose(store.float(), expected.float(), rtol=1e-5).float().mean() > 0.999
+
+
+def test_a_model_that_keeps_its_rounding_gets_neither_of_the_later_kernels():
+    spec = replace(SPECS["lone queries"], keeps_rounding=True)
+    stack = transformers(spec, replace(FLOAT32, int8_cache=True))[0].cpu_passes._stack
+    assert not stack.int8_cache and not stack.lone_queries
+
+
+@pytest.mark.parametrize("spec", ["qwen", "lone queries"])
+def test_a_step_reads_nothing_past_its_position_and_ignores_the_other_rows(kernels, spec):
+    model, _ = transformers(SPECS[spec])
+    x = normal(3, 1, model.spec.width)
     alone = model.step(x[1:2], KVCache(model.cache_shape, 1, 9, CPU), torch.tensor([3]), 9)
     cache = KVCache(model.cache_shape, 3, 20, CPU)
     for stores in cache.layers:

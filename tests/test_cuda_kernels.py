@@ -116,7 +116,12 @@ def test_embedding_the_first_few_codebooks(device, dtype):
 @every_dtype
 @pytest.mark.parametrize(
     ("heads", "kv_heads", "size", "pairing", "int8"),
-    [(4, 1, 128, "halves", False), (2, 2, 80, "neighbours", False), (4, 2, 64, "halves", True)],
+    [
+        (4, 1, 128, "halves", False),
+        (2, 2, 80, "neighbours", False),
+        (4, 2, 64, "halves", True),
+        (7, 1, 64, "halves", False),
+    ],
 )
 def test_attention_of_rows_with_different_lengths(device, dtype, heads, kv_heads, size, pairing, int8):
     position = torch.tensor([0, 32, 599])

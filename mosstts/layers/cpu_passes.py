@@ -10,7 +10,16 @@ from torch import Tensor
 
 from ..kernels.cpu.linear import CpuLinear
 from ..kernels.cpu.matrix import padded_vector
-from ..kernels.cpu.transformer import ACTIVATION_KINDS, BlockWeights, NormWeights, Pass, Stack, takes_heads
+from ..kernels.cpu.transformer import (
+    ACTIVATION_KINDS,
+    BlockWeights,
+    NormWeights,
+    Pass,
+    Stack,
+    has_lone_queries,
+    takes_heads,
+    takes_int8_cache,
+)
 from .attention import SpanView, StepView, View, WindowView
 from .norm import LayerNorm, RMSNorm
 from .rotary import Rotary
@@ -42,6 +51,7 @@ class CpuPasses:
         blocks = [block for block in converted if block is not None]
         if not blocks or len(blocks) < spec.layers:
             return None
+        cache = model.cache_shape
         stack = Stack(
             blocks=blocks,
             final_norm=None if model.norm is None else _norm_weights(model.norm),
@@ -53,14 +63,15 @@ class CpuPasses:
             pairs_neighbours=spec.style.pairing == "neighbours",
             activation=ACTIVATION_KINDS[spec.activation],
             gated=model.blocks[0].mlp.gated,
-            cache_dtype=model.cache_shape.dtype,
+            cache_dtype=cache.dtype,
+            int8_cache=cache.int8 and not spec.keeps_rounding and takes_int8_cache(spec.head_size, cache.dtype),
+            lone_queries=not spec.keeps_rounding and has_lone_queries(spec.heads, spec.kv_heads, spec.head_size),
         )
         return cls(stack, model.rotary)
 
     def takes(self, view: View) -> bool:
-        """The kernels do not read an int8 cache."""
         if isinstance(view, SpanView | StepView):
-            return not view.cache.shape.int8
+            return view.cache.shape.int8 == self._stack.int8_cache
         return isinstance(view, WindowView)
 
     def run(self, x: Tensor, view: View, on_layer: OnLayer) -> Tensor:
@@ -95,8 +106,8 @@ class CpuPasses:
         batch, length, _ = x.shape
         run = Pass(self._stack, batch, length)
         run.begin(x, [view.start] * batch, self.angles(view.positions))
-        for layer, (keys, values) in enumerate(view.cache.layers):
-            run.run_block(layer, keys[view.rows], values[view.rows], on_layer)
+        for layer, stores in enumerate(view.cache.layers):
+            run.run_block(layer, [store[view.rows] for store in stores], on_layer)
         return run.result()
 
     def _window(self, x: Tensor, view: WindowView, on_layer: OnLayer) -> Tensor:
@@ -107,8 +118,7 @@ class CpuPasses:
         run.begin(x, [view.kept] * batch, self.angles(view.positions))
         room = x.new_empty(batch, stack.kv_heads, length, stack.head_size)
         for layer in range(len(stack.blocks)):
-            keys, values = view.cache.extend(layer, room, room)
-            run.run_block(layer, keys, values, on_layer)
+            run.run_block(layer, view.cache.extend(layer, room, room), on_layer)
             view.cache.trim(layer)
         return run.result()
 

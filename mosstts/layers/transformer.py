@@ -53,6 +53,9 @@ class TransformerSpec:
     rotary_base: float | None  # None: no positional encoding
     activation: Activation = F.silu
     rotary_scaling: Scaling | None = None
+    # The CPU's kernels for an int8 cache and for lone queries round differently, which would change the take of a
+    # seed. The MOSS models were released without them.
+    keeps_rounding: bool = True
 
     def cache_shape(self, placement: Placement) -> CacheShape:
         return CacheShape(self.layers, self.kv_heads, self.head_size, placement.dtype, placement.int8_cache)

@@ -26,7 +26,8 @@ def qwen_spec(config: Config) -> TransformerSpec:
 
 
 def qwen2_spec(config: Config) -> TransformerSpec:
-    return _spec(config, QWEN2_STYLE, config.size("hidden_size") // config.size("num_attention_heads"))
+    head_size = config.size("hidden_size") // config.size("num_attention_heads")
+    return replace(_spec(config, QWEN2_STYLE, head_size), keeps_rounding=False)
 
 
 def _spec(config: Config, style: Style, head_size: int) -> TransformerSpec:

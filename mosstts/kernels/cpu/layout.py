@@ -16,6 +16,7 @@ WORD_BYTES = 4
 CACHE_LINE_BYTES = 64
 SCRATCH_BYTES = 1 << 16  # for each thread; Windows would need a library call for so large a stack frame
 CACHE_DTYPES = {torch.float32: "float32", torch.bfloat16: "bfloat16"}  # with their names in the kernels' names
+STORE_DTYPES = {**CACHE_DTYPES, torch.int8: "int8"}  # of the keys and values themselves
 HEAD_MULTIPLE = 8
 MAX_HEAD_SIZE = 256  # what attention can hold in the scratch memory
 MAX_CHOICES = 4096  # likewise for sampling

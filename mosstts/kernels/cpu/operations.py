@@ -16,6 +16,10 @@ KERNEL_CELL = 3
 FIRST_ARGUMENT_CELL = 8  # on another cache line than the counters, which the threads keep writing
 ROW_CELLS = 24
 CELL_BYTES = 8
+# A layer's `stores` are the addresses of its keys and values, their capacity, and those of an int8 cache's scales.
+CAPACITY_CELL = 2
+SCALES_CELL = 3
+STORE_CELLS = 5
 
 
 class ActivationKind(IntEnum):
@@ -97,7 +101,7 @@ class HeadOperation(Operation):
     heads: int
     kv_heads: int
     head_size: int
-    stores: Tensor  # int64: the addresses of the layer's keys and values, and their capacity
+    stores: Tensor  # int64: [STORE_CELLS]
     starts: Tensor  # int64: where each sequence's first new position goes in the stores
 
 

@@ -11,9 +11,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..linear import Activation, gelu_tanh
-from .layout import BLOCK, CACHE_DTYPES, HEAD_MULTIPLE, MAX_HEAD_SIZE, padded, pieces
+from .layout import BLOCK, HEAD_MULTIPLE, MAX_HEAD_SIZE, STORE_DTYPES, padded, pieces
 from .matrix import PackedMatrix, padded_vector
-from .operations import ActivationKind, Attend, Normalize, Rotate
+from .operations import STORE_CELLS, ActivationKind, Attend, Normalize, Rotate
 from .program import Program, new_floats, require
 
 ACTIVATION_KINDS: dict[Activation, ActivationKind] = {
@@ -67,10 +67,24 @@ class Stack:
     activation: ActivationKind
     gated: bool
     cache_dtype: torch.dtype = torch.float32  # one of CACHE_DTYPES; all else is computed in float32
+    int8_cache: bool = False  # its scales are in `cache_dtype`; see `takes_int8_cache`
+    lone_queries: bool = False  # a step attends with `lone_attention.py`; see `has_lone_queries`
+
+    @property
+    def store_dtype(self) -> torch.dtype:
+        return torch.int8 if self.int8_cache else self.cache_dtype
 
 
 def takes_heads(heads: int, kv_heads: int, head_size: int) -> bool:
     return heads % kv_heads == 0 and head_size % HEAD_MULTIPLE == 0 and head_size <= MAX_HEAD_SIZE
+
+
+def takes_int8_cache(head_size: int, scales_dtype: torch.dtype) -> bool:
+    return head_size % BLOCK == 0 and scales_dtype == torch.float32
+
+
+def has_lone_queries(heads: int, kv_heads: int, head_size: int) -> bool:
+    return heads == kv_heads and head_size % BLOCK == 0
 
 
 class Pass:
@@ -100,7 +114,7 @@ class Pass:
         self._angles = new_floats(batch, length, 2, stack.head_size).zero_()
         self._angles[:, :, 0] = 1
         self._starts = torch.zeros(batch, dtype=torch.long, device="cpu")
-        self._stores = torch.zeros(len(stack.blocks), 3, dtype=torch.long, device="cpu")
+        self._stores = torch.zeros(len(stack.blocks), STORE_CELLS, dtype=torch.long, device="cpu")
         self._end = 0  # the capacity that the stores need
 
         self._program = Program(first.qkv.library)
@@ -130,14 +144,14 @@ class Pass:
             self._angles.copy_(angles)
 
     def run_all(self, layers: Sequence[Sequence[Tensor]]) -> None:
-        """Run every block in one call. Each has its keys and values, [batch, KV heads, capacity, head_size]."""
-        for block, (keys, values) in zip(range(len(self._stack.blocks)), layers, strict=True):
-            self._set_stores(block, keys, values)
+        """Run every block in one call. Each has its stores, as a layer of `KVCache` has them."""
+        for block, stores in zip(range(len(self._stack.blocks)), layers, strict=True):
+            self._set_stores(block, stores)
         self._program.run()
 
-    def run_block(self, block: int, keys: Tensor, values: Tensor, on_pause: Callable[[], None]) -> None:
+    def run_block(self, block: int, stores: Sequence[Tensor], on_pause: Callable[[], None]) -> None:
         """Run one block in a few calls. `on_pause` follows each, and may cancel a long pass by raising."""
-        self._set_stores(block, keys, values)
+        self._set_stores(block, stores)
         for start, stop in pairwise(self._pauses[block]):
             self._program.run(start, stop)
             on_pause()
@@ -146,15 +160,22 @@ class Pass:
         """[batch, length, width], in the cache's dtype."""
         return self._output.to(self._stack.cache_dtype, copy=True, memory_format=torch.contiguous_format)
 
-    def _set_stores(self, block: int, keys: Tensor, values: Tensor) -> None:
+    def _set_stores(self, block: int, stores: Sequence[Tensor]) -> None:
         stack = self._stack
+        keys, values = stores[:: 2 if stack.int8_cache else 1]
         capacity = keys.shape[2]
         if not self._end <= capacity <= MAX_POSITIONS:
             raise ValueError(f"A cache of {capacity} positions cannot hold {self._end}.")
         shape = (self._batch, stack.kv_heads, capacity, stack.head_size)
-        require(keys, shape, stack.cache_dtype)
-        require(values, shape, stack.cache_dtype)
-        self._store_cells[block] = (keys.data_ptr(), values.data_ptr(), capacity)
+        require(keys, shape, stack.store_dtype)
+        require(values, shape, stack.store_dtype)
+        scale_cells = (0, 0)
+        if stack.int8_cache:
+            key_scales, value_scales = stores[1::2]
+            require(key_scales, (*shape[:3], stack.head_size // BLOCK))
+            require(value_scales, key_scales.shape)
+            scale_cells = (key_scales.data_ptr(), value_scales.data_ptr())
+        self._store_cells[block] = (keys.data_ptr(), values.data_ptr(), capacity, *scale_cells)
 
     def _add_block(self, block: BlockWeights, stores: Tensor) -> list[int]:
         """Returns where in the program the block starts, may pause, and ends."""
@@ -200,11 +221,15 @@ class Pass:
             angles=self._angles,
             pairs_neighbours=stack.pairs_neighbours,
         )
-        self._program.add(f"rotate_{CACHE_DTYPES[stack.cache_dtype]}", rows, rotate)
+        store = STORE_DTYPES[stack.store_dtype]
+        self._program.add(f"rotate_{store}", rows, rotate)
 
         vectors = pieces(self._length * stack.heads // stack.kv_heads, self._program.library.instruction_set.lanes)
         attend = Attend(*heads, stores=stores, starts=self._starts, window=self._window)
-        self._program.add(f"attend_{CACHE_DTYPES[stack.cache_dtype]}", self._batch * stack.kv_heads * vectors, attend)
+        is_alone = stack.lone_queries and self._length == 1 and self._window == MAX_POSITIONS
+        self._program.add(
+            f"attend_alone_{store}" if is_alone else f"attend_{store}", self._batch * stack.kv_heads * vectors, attend
+        )
 
 
 def _record_floats(block: BlockWeights, rows: int) -> int:

@@ -50,6 +50,7 @@ class MultilingualT3(LanguageModel):
             eps=EPS,
             rotary_base=ROTARY_BASE,
             rotary_scaling=llama3_scaling,
+            keeps_rounding=False,
         )
         # The rows of the two tables of learned positions.
         self.text_rows = matrix_shape(tensors, "text_pos_emb.emb.weight")[0]

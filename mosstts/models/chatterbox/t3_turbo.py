@@ -46,6 +46,7 @@ class TurboT3(LanguageModel):
             eps=EPS,
             rotary_base=None,
             activation=gelu_tanh,
+            keeps_rounding=False,
         )
 
     def network(self, weights: Weights) -> Network:

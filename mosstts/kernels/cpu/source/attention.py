@@ -6,8 +6,8 @@ from types import SimpleNamespace
 from ..layout import MAX_HEAD_SIZE
 from ..operations import CELL_BYTES, Attend, Rotate
 from . import maths
-from .code import ADDRESS, FLOAT, FLOAT_BYTES, INT32, INT64, Code, Value, vector
-from .stores import Float32Stores
+from .code import FLOAT, FLOAT_BYTES, INT32, INT64, Code, Value, vector
+from .stores import Float32Store, head_stores
 
 QUAD = vector(FLOAT, 4)  # the rotation's vector, short enough for half of the smallest head
 QUAD_BYTES = 4 * FLOAT_BYTES
@@ -16,14 +16,7 @@ DIMENSIONS_AT_ONCE = 4
 NO_SCORE = -1e30  # the peak before any key was seen; with -inf, a masked score less the peak would be NaN
 
 
-def _head_stores(given: SimpleNamespace, sequence: Value, kv_head: Value, entry_bytes: Value) -> tuple[Value, Value]:
-    """The addresses of one head's keys and values, which are [capacity, head_size]."""
-    capacity = (given.stores + 2 * CELL_BYTES).load(INT64)
-    offset = (sequence * given.kv_heads + kv_head) * capacity * entry_bytes
-    return given.stores.load(ADDRESS) + offset, (given.stores + CELL_BYTES).load(ADDRESS) + offset
-
-
-def write_rotate(code: Code, stores: Float32Stores) -> None:
+def write_rotate(code: Code, kind: type[Float32Store]) -> None:
     given = code.arguments(Rotate)
     head_bytes = given.head_size * FLOAT_BYTES
     sequence = code.task // given.length
@@ -34,15 +27,12 @@ def write_rotate(code: Code, stores: Float32Stores) -> None:
     for head in code.range(0, given.heads):
         _rotate_head(code, given, qkv, head, queries + head * head_bytes)
 
-    entry_bytes = given.head_size * stores.number_bytes
     for kv_head in code.range(0, given.kv_heads):
         key = code.scratch
         _rotate_head(code, given, qkv, given.heads + kv_head, key)
         value = qkv + (given.heads + given.kv_heads + kv_head) * head_bytes
-        for entry, store in zip((key, value), _head_stores(given, sequence, kv_head, entry_bytes), strict=True):
-            target = store + position * entry_bytes
-            for index in code.range(0, given.head_size, QUAD.count):
-                stores.write(target + index * stores.number_bytes, (entry + index * FLOAT_BYTES).load(QUAD))
+        for floats, store in zip((key, value), head_stores(kind, given, sequence, kv_head), strict=True):
+            store.write(store.entry(position), floats)
 
 
 def _rotate_head(code: Code, given: SimpleNamespace, qkv: Value, head: Value, target: Value) -> None:
@@ -71,8 +61,8 @@ def _rotate_head(code: Code, given: SimpleNamespace, qkv: Value, head: Value, ta
         (target + offset).store(turned)
 
 
-def write_attend(code: Code, stores: Float32Stores) -> None:
-    attention = QueryVector(code, stores)
+def write_attend(code: Code, kind: type[Float32Store]) -> None:
+    attention = QueryVector(code, kind)
     attention.read_queries()
     attention.attend()
     attention.write_results()
@@ -85,12 +75,11 @@ class QueryVector:
     computed as the keys go by: whenever the peak score rises, what was summed so far fades by as much.
     """
 
-    def __init__(self, code: Code, stores: Float32Stores) -> None:
+    def __init__(self, code: Code, kind: type[Float32Store]) -> None:
         given = code.arguments(Attend)
         self.code = code
         self.given = given
-        self.stores = stores
-        self.entry_bytes = given.head_size * stores.number_bytes
+        self.kind = kind
         self.group = given.heads // given.kv_heads
         vectors = maths.pieces(given.length * self.group, code.lanes)
         self.sequence = code.task // vectors // given.kv_heads
@@ -123,16 +112,15 @@ class QueryVector:
     def attend(self) -> None:
         code = self.code
         given = self.given
-        keys, values = _head_stores(given, self.sequence, self.kv_head, self.entry_bytes)
+        keys, values = head_stores(self.kind, given, self.sequence, self.kv_head)
         first_key = maths.larger(self._position(code.value(0)) - given.window + 1, 0)
         last_key = self._position(self.count - 1)
         for first in code.range(first_key, last_key + 1, KEYS_AT_ONCE, updating=[self.peaks, self.masses]):
             # Past the last key the stores may hold anything, so that key is read again, and masked.
             indices = [maths.smaller(first + index, last_key) for index in range(KEYS_AT_ONCE)]
-            next_offset = (first + KEYS_AT_ONCE) * self.entry_bytes
-            scores = self._scores(self._entries(keys, indices), keys + next_offset)
+            scores = self._scores(self._entries(keys, indices), keys.entry(first + KEYS_AT_ONCE))
             masked = [self._masked(score, first + index) for index, score in enumerate(scores)]
-            self._mix(masked, self._entries(values, indices), values + next_offset)
+            self._mix(masked, self._entries(values, indices), values.entry(first + KEYS_AT_ONCE))
 
     def write_results(self) -> None:
         code = self.code
@@ -146,12 +134,12 @@ class QueryVector:
             for dimension in code.range(0, self.given.head_size):
                 (target + dimension * FLOAT_BYTES).store((column + dimension * code.vector_bytes).load(FLOAT))
 
-    def _entries(self, store: Value, indices: list[Value]) -> list[Value]:
+    def _entries(self, store: Float32Store, indices: list[Value]) -> list[Value]:
         """The addresses of these keys or values in float32. They are valid until the next call."""
         entries = []
         for number, index in enumerate(indices):
             spare = self.spare_entries + number * MAX_HEAD_SIZE * FLOAT_BYTES
-            entries.append(self.stores.as_floats(store + index * self.entry_bytes, self.given.head_size, spare))
+            entries.append(store.as_floats(store.entry(index), spare))
         return entries
 
     def _scores(self, keys: list[Value], next_keys: Value) -> list[Value]:
@@ -193,7 +181,7 @@ class QueryVector:
 
     def _prefetch(self, next_entries: Value, dimension: Value) -> None:
         """While the loop over the dimensions reads some keys or values, it fetches as many of the next."""
-        dimension_bytes = KEYS_AT_ONCE * self.stores.number_bytes
+        dimension_bytes = KEYS_AT_ONCE * self.kind.number_bytes
         self.code.prefetch(next_entries + dimension * dimension_bytes, DIMENSIONS_AT_ONCE * dimension_bytes)
 
     def _position(self, lane: Value) -> Value:

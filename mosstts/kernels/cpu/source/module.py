@@ -6,8 +6,8 @@ from functools import partial
 from llvmlite import ir
 
 from ..instruction_sets import InstructionSet
-from ..layout import CACHE_DTYPES, FORMATS
-from . import attention, norm, packing, products, sampling, wide_sampling, workers
+from ..layout import FORMATS, STORE_DTYPES
+from . import attention, lone_attention, norm, packing, products, sampling, wide_sampling, workers
 from .code import KERNEL, Code
 from .stores import STORES
 
@@ -22,9 +22,10 @@ def write_module(instruction_set: InstructionSet) -> str:
 
     add("work", workers.write_work, workers.WORKER)
     add("normalize", norm.write_normalize)
-    for dtype, name in CACHE_DTYPES.items():
-        add(f"rotate_{name}", partial(attention.write_rotate, stores=STORES[dtype]))
-        add(f"attend_{name}", partial(attention.write_attend, stores=STORES[dtype]))
+    for dtype, name in STORE_DTYPES.items():
+        add(f"rotate_{name}", partial(attention.write_rotate, kind=STORES[dtype]))
+        add(f"attend_{name}", partial(attention.write_attend, kind=STORES[dtype]))
+        add(f"attend_alone_{name}", partial(lone_attention.write_attend, kind=STORES[dtype]))
     add("draw", sampling.write_draw)
     add("draw_wide", wide_sampling.write_draw)
     for form in FORMATS:
