@@ -109,10 +109,11 @@ def test_all_of_multilinguals_languages_are_told_apart():
 
 
 def test_a_paragraph_in_another_language_gets_its_tag_unless_one_was_named():
-    text = "\n\n".join([SENTENCES["French"]] * 3 + ["Paris.", SENTENCES["German"], SENTENCES["Korean"]])
-    for named, expected in [(None, ["French"] * 4 + ["German", "Korean"]), ("no", ["Norwegian"] * 6)]:
+    text = "\n\n".join([SENTENCES["French"]] * 3 + ["Paris.", SENTENCES["German"], SENTENCES["Chinese"]])
+    for named, expected in [(None, ["French"] * 4 + ["German", "Chinese"]), ("no", ["Norwegian"] * 6)]:
         engine = Buzzer(CHATTERBOX)
-        assert not mosstts.render(engine, Request(text, language=named)).warnings
+        warnings = mosstts.render(engine, Request(text, language=named)).warnings
+        assert ["leaves out Chinese characters" in warning for warning in warnings] == ([True] if named else [])
         assert [request.language for request in engine.requests] == expected
 
 

@@ -2,25 +2,27 @@
 
 import json
 import shutil
-import subprocess
-import sys
 from types import SimpleNamespace
 
 import pytest
 from support import s3_checkpoints
+from support.buzzer import buzzing_voice
 from support.fuzzing import damaged_file, damaged_text, fuzz
 from support.other_cases import case, model_folder, needs_cases, node_cases, recorded
 from support.paths import real_checkpoints
 
+from mosstts import Request
 from mosstts.core.errors import CheckpointError, InputError
 from mosstts.engine import catalog
-from mosstts.models.chatterbox import cangjie, kanji
+from mosstts.engine.adapting import adapt_request
+from mosstts.engine.text_warnings import text_warnings
+from mosstts.models.chatterbox import cangjie
 from mosstts.models.chatterbox import text as chatterbox
 from mosstts.models.chatterbox.text import MultilingualText, TurboText
 from mosstts.models.cosyvoice import text as cosyvoice
 from mosstts.models.cosyvoice.config import CosyConfig
 from mosstts.models.cosyvoice.text import CosyText
-from mosstts.text import languages, model_tags
+from mosstts.text import kanji, languages, model_tags
 
 START, STOP = 255, 0
 
@@ -91,7 +93,7 @@ def test_kanji_are_read_as_the_official_code_reads_them_with_pykakasi():
     text = MultilingualText(model_folder("chatterbox-mtl-tiny"))
     rows = recorded_texts("mtl", "pykakasi")
     assert [text.ids(row["text"], "Japanese")[1:-1] for row in rows] == [row["ids"] for row in rows] != []
-    assert chatterbox.text_warnings(catalog.CHATTERBOX, rows[0]["text"], "Japanese") == []
+    assert text_warnings(catalog.CHATTERBOX, rows[0]["text"], "Japanese") == []
 
 
 def test_only_words_with_a_kanji_take_their_reading(monkeypatch):
@@ -238,15 +240,8 @@ def test_an_empty_text_and_one_beyond_the_models_tables_are_refused(turbo_folder
     ],
 )
 def test_what_a_model_would_lose_of_a_text_is_warned_of(no_pykakasi, model, text, language, expected):
-    family = cosyvoice if model == "cosyvoice3" else chatterbox
-    warnings = family.text_warnings(catalog.find(model), text, language)
+    _, warnings = adapt_request(Request(text, voices=(buzzing_voice(),), language=language), catalog.find(model))
     assert [expected in warning for warning in warnings] == [True] if expected else warnings == []
-
-
-def test_texts_are_checked_without_importing_torch():
-    modules = "mosstts.models.chatterbox.text, mosstts.models.cosyvoice.text"
-    script = f"import sys, {modules}; print({{'torch', 'tokenizers'}} & set(sys.modules))"
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
 
 
 def test_norwegian_is_chatterboxs_alone_and_ends_the_menu():

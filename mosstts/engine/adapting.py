@@ -13,6 +13,7 @@ from ..text.languages import language_name
 from . import catalog
 from .catalog import Ability, ModelInfo
 from .references import no_voice_error, within_limits
+from .text_warnings import text_warnings
 from .validation import require_guidance, validate_for_model, validate_request
 
 MAX_LISTED_WORDS = 20
@@ -42,18 +43,18 @@ class AdmittedRequest(Request):
 
 
 def adapt_request(
-    request: Request, model: ModelInfo, by_turns: bool = False, has_cast: bool = False
+    request: Request, model: ModelInfo, by_turns: bool = False, in_segments: bool = False
 ) -> tuple[AdmittedRequest, list[str]]:
     """The request as `model` can take it, and a warning for each input that was left out or may not work.
 
     With `by_turns`, each turn of a dialogue will be a take of its own.
-    With `has_cast`, voices may come from elsewhere, and the caller sees to it that nobody lacks one.
+    With `in_segments`, each segment may get a voice and a language of its own, and the caller checks those.
     """
     if isinstance(request, AdmittedRequest):
         return request, []
     validate_request(request)
     validate_for_model(request, model)
-    adapter = _Adapter(replace(request, language=language_name(request.language)), model, by_turns)
+    adapter = _Adapter(replace(request, language=language_name(request.language)), model, by_turns, in_segments)
     adapter.check_vocabulary()
     adapter.check_task()
     adapter.check_tags()
@@ -63,7 +64,7 @@ def adapt_request(
     adapter.check_sampling()
     adapter.adapt_duration()
     adapter.adapt_voices()
-    if model.needs_reference and not has_cast and not any(adapter.request.voices):
+    if model.needs_reference and not in_segments and not any(adapter.request.voices):
         raise no_voice_error(model)
     return AdmittedRequest(**vars(adapter.request)), adapter.warnings
 
@@ -107,11 +108,12 @@ _SETTINGS = (
 class _Adapter:
     """Holds a request and its warnings while each step adapts one part of it."""
 
-    def __init__(self, request: Request, model: ModelInfo, by_turns: bool) -> None:
+    def __init__(self, request: Request, model: ModelInfo, by_turns: bool, in_segments: bool) -> None:
         self.request = request
         self.warnings: list[str] = []
         self._model = model
         self._by_turns = by_turns
+        self._in_segments = in_segments
 
     def check_vocabulary(self) -> None:
         """Names the words that a test model does not know."""
@@ -154,17 +156,12 @@ class _Adapter:
             )
 
     def adapt_language(self) -> None:
-        """Gives a language to a model that needs one. A model of one language warns of a text in another."""
+        """Gives a language to a model that needs one, and names what the model would misread."""
         model = self._model
-        named = self.request.language
-        if model.needs_language and named not in model.languages:
+        if model.needs_language and self.request.language not in model.languages:
             self._choose_language()
-        elif len(model.languages) == 1 and model.vocabulary is None and named is None:
-            name, is_sure = tell_language(self.request.text)
-            if is_sure and name not in model.languages:
-                self.warnings.append(
-                    f"{model.label} speaks only {model.languages[0]}, and the text seems to be {name}."
-                )
+        if not (model.needs_language and self._in_segments):
+            self.warnings += text_warnings(model, self.request.text, self.request.language)
 
     def adapt_settings(self) -> None:
         """Puts each setting that the model cannot use back to its default."""

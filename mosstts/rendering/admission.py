@@ -37,7 +37,7 @@ def admit_for_segments(
     as_read = replace(request, text=model.tags.around(pronunciations.apply, without_marks(text)))
     if model.vocabulary is not None:  # only the check of its words depends on how numbers are spelled
         as_read = replace(as_read, text="\n".join(map(numbers.apply, as_read.text.splitlines())))
-    admitted, warnings = adapt_request(as_read, model, speaks_by_turns(request, model), has_cast=True)
+    admitted, warnings = adapt_request(as_read, model, speaks_by_turns(request, model), in_segments=True)
     voices, voice_warnings = _mend_voices(admitted, model)
     return replace(admitted, text=text, voices=voices), warnings + prefix_warnings + voice_warnings
 

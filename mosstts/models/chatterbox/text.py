@@ -10,12 +10,12 @@ from ...checkpoints.config import Config
 from ...checkpoints.tokenizer import without_control_tokens
 from ...core.errors import InputError
 from ...core.messages import Message
-from ...engine.catalog import Ability, ModelInfo
-from ...text.guessing import HAN, guess_language
+from ...text import kanji
+from ...text.guessing import guess_language
 from ...text.languages import CODES
 from ...text.model_tags import MULTILINGUAL_TAGS
 from ..s3.byte_pairs import MAX_ID, BytePairs, TagMatcher, read_ids
-from . import cangjie, kanji
+from . import cangjie
 
 GRAPHEMES_FILE = "grapheme_mtl_merged_expanded_v1.json"
 MAX_TURBO_IDS = 1024  # the official code drops the rest without a word
@@ -30,14 +30,6 @@ MULTILINGUAL_ENDINGS = TURBO_ENDINGS + "、，。？！"
 
 CONTROL_TOKEN = re.compile(r"<\|.*\|>")
 KANA = re.compile("[\u3041-\u30ff]")
-# Scripts, as the first word of their letters' Unicode names.
-TURBO_SCRIPTS = ("LATIN", "MODIFIER")
-MULTILINGUAL_SCRIPTS = (
-    *TURBO_SCRIPTS,
-    *("GREEK", "CYRILLIC", "HEBREW", "ARABIC", "DEVANAGARI", "HANGUL", "HIRAGANA", "KATAKANA", "BOPOMOFO"),
-    *("IDEOGRAPHIC", "CJK"),  # whether Chinese characters are read depends on the language
-)
-MAX_LISTED_LETTERS = 10
 
 
 class TurboText:
@@ -119,30 +111,6 @@ def cleaned(text: str, rules: Sequence[tuple[str, str]], endings: str) -> str:
     return text if text[-1] in endings else f"{text}."
 
 
-def text_warnings(info: ModelInfo, text: str, language: str | None) -> list[str]:
-    """What the user should know about the text before the work starts. This needs none of the model's files."""
-    if not info.can(Ability.LANGUAGE_TAG):
-        letters = _letters_outside(TURBO_SCRIPTS, text)
-        template = "{model} speaks only English, and the text has {letters}. Choose Chatterbox Multilingual."
-        return [Message(template, model=info.label, letters=letters)] if letters else []
-    warnings: list[str] = []
-    code = _language_code(text, language)
-    if code is None:
-        template = "{model} does not find out the language, and may speak with a wrong accent. Set {language}."
-        warnings.append(Message(template, model=info.label))
-    if code == "ja" and kanji.KANJI.search(text) and not kanji.can_read_kanji():
-        warnings.append(
-            f"{info.label} cannot read kanji, so they are left out. Write them in kana, or install their readings "
-            "with `python -m pip install pykakasi` and restart. That package is under the GPL."
-        )
-    if code not in ("ja", "zh") and HAN.search(text):
-        template = "{model} leaves out Chinese characters unless {language} is Chinese or Japanese."
-        warnings.append(Message(template, model=info.label))
-    if letters := _letters_outside(MULTILINGUAL_SCRIPTS, text):
-        warnings.append(f"{info.label} does not know the script of {letters}, so such letters are left out.")
-    return warnings
-
-
 def _language_code(text: str, language: str | None) -> str | None:
     """Japanese and Chinese are recognised where no language is named, because their characters would be lost."""
     if language is not None:
@@ -150,17 +118,6 @@ def _language_code(text: str, language: str | None) -> str | None:
     if KANA.search(text):
         return "ja"
     return "zh" if guess_language(text) == "zh" else None
-
-
-def _letters_outside(scripts: tuple[str, ...], text: str) -> str:
-    """The text's first few letters of other scripts."""
-    letters = [letter for letter in dict.fromkeys(text) if not _is_written_in(scripts, letter)]
-    return " ".join(letters[:MAX_LISTED_LETTERS])
-
-
-def _is_written_in(scripts: tuple[str, ...], character: str) -> bool:
-    base = unicodedata.normalize("NFKD", character)[0]
-    return not base.isalpha() or unicodedata.name(base, "").startswith(scripts)
 
 
 def _within(limit: int, ids: list[int]) -> list[int]:

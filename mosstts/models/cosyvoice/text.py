@@ -1,12 +1,10 @@
 """CosyVoice3's text prompt: a lead that sets the mode, and then the text."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from ...core.errors import InputError
 from ...core.messages import Message
-from ...engine.catalog import ModelInfo
 from ...text.model_tags import COSYVOICE_PHONEMES, COSYVOICE_PINYIN, COSYVOICE_SOUNDS, COSYVOICE_TAGS
 from ..s3.byte_pairs import BytePairs, TagMatcher
 
@@ -24,8 +22,6 @@ ADDED_TOKENS = (
     *COSYVOICE_PHONEMES,
     *COSYVOICE_PINYIN,
 )
-HIRAGANA = re.compile("[\u3041-\u3096]")
-KANJI = re.compile("[\u3400-\u9fff]")
 
 
 @dataclass(frozen=True)
@@ -65,10 +61,3 @@ class CosyText:
             return TextPrompt(lead + self.encode(transcript) + text_ids, len(text_ids), continues_reference=True)
         # In the cross-lingual mode the makers type the lead into the text, so it counts too.
         return TextPrompt(lead + text_ids, len(lead) + len(text_ids), continues_reference=False)
-
-
-def text_warnings(info: ModelInfo, text: str, language: str | None) -> list[str]:
-    """What the user should know about the text before the work starts. This needs none of the model's files."""
-    if HIRAGANA.search(text) or (language == "Japanese" and KANJI.search(text)):
-        return [f"{info.label} may misread this Japanese. Its makers ask for katakana, with spaces between the words."]
-    return []

@@ -14,6 +14,7 @@ from ...engine.adapting import recommend_model
 from ...engine.base import Engine
 from ...engine.catalog import Ability
 from ...engine.references import no_voice_error
+from ...engine.text_warnings import text_warnings
 from ...text.language_signs import language_of_piece
 from ...text.names import name_key
 from ...text.split import UNSPACED_STOPS
@@ -52,8 +53,8 @@ class Casting:
         raise InputError(f"{self._model.label} has no voice of its own. Give {remedy} to {_listed(voiceless)}.")
 
     def warnings(self, segments: Sequence[Segment]) -> list[str]:
-        """Names the voices that the model will not keep in these segments."""
-        warnings = []
+        """Names the voices that the model will not keep in these segments, and the letters that it cannot read."""
+        warnings = self._language_warnings(segments) if self._model.needs_language else []
         if not self._keeps_held_voice() and self._candidates(segments):
             advice = recommend_model("dialogue" if self.is_dialogue else "speech")
             warnings.append(f"{self._model.label} cannot hold a voice, so it may change between segments. {advice}")
@@ -95,8 +96,7 @@ class Casting:
         """
         text = segment.passages[0].text
         request = replace(self._base, text=text, frames=segment.target_frames, seconds=None, verbatim=True)
-        if self._model.needs_language and request.language and not self._has_named_language:
-            request = replace(request, language=language_of_piece(text, request.language))
+        request = replace(request, language=self._language_of(segment))
         if self.is_dialogue:
             request = self._as_dialogue(request, segment)
         else:
@@ -113,6 +113,19 @@ class Casting:
         max_new_tokens = min(request.max_new_tokens, runaway_steps)
         request = replace(request, seed=_derive_seed(request.seed, attempt), max_new_tokens=max_new_tokens)
         return self._without_unusable_inputs(request)
+
+    def _language_of(self, segment: Segment) -> str | None:
+        usual = self._base.language
+        if usual is None or self._has_named_language or not self._model.needs_language:
+            return usual
+        return language_of_piece(segment.text, usual)
+
+    def _language_warnings(self, segments: Sequence[Segment]) -> list[str]:
+        """What the model would lose of each language's segments."""
+        texts: dict[str | None, list[str]] = {}
+        for segment in segments:
+            texts.setdefault(self._language_of(segment), []).append(segment.text)
+        return [each for name, own in texts.items() for each in text_warnings(self._model, " ".join(own), name)]
 
     def _voiceless(self, segments: Sequence[Segment]) -> dict[Speaker, str]:
         """The speakers who have no voice, with their labels."""
