@@ -15,6 +15,7 @@ DEFINING_FILES = (
     "layout.py",
     "library.py",
     "operations.py",
+    "sequence_layout.py",
     "../quantized.py",
     "../sampling.py",
     "../wide_sampling.py",

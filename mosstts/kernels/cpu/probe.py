@@ -10,7 +10,9 @@ from torch import Tensor
 
 from .. import sampling, wide_sampling
 from ..placement import SETTING, Placement, chosen_kernels
-from . import instruction_sets, layout
+from . import instruction_sets, layout, sequence_layout
+from .convolution import CpuConvolution
+from .full_attention import attend_all
 from .library import Library, load
 from .linear import CpuLinear
 from .matrix import PackedMatrix, padded_vector
@@ -94,6 +96,7 @@ def comparisons(loaded: Library) -> Iterator[Comparison]:
     x = numbers[-3:]
     yield from _products(loaded, weight, x)
     yield _block(loaded, weight, x)
+    yield from _sequence_layers(loaded, numbers)
 
     uniforms = torch.linspace(0.03, 0.93, 8, dtype=torch.float32, device="cpu")[None]
     arguments = (numbers[None, :8], uniforms, None, sampling.Settings.of(1.0, 0.9, 20, 1.0))
@@ -129,6 +132,17 @@ def _block(loaded: Library, weight: Tensor, x: Tensor) -> Comparison:
     x = x + F.linear((queries @ keys.T / math.sqrt(WIDTH) + unseen).softmax(-1) @ values, square)
     x = x + F.linear(F.silu(F.linear(F.rms_norm(x, (WIDTH,), eps=1e-6), square)), square)
     return "the transformer block", run.result()[0], x
+
+
+def _sequence_layers(loaded: Library, numbers: Tensor) -> Iterator[Comparison]:
+    x = numbers.view(1, -1, sequence_layout.HEAD_SIZE)
+    weight = x[0, :WIDTH]
+    for kind in sequence_layout.NUMBERS:
+        layer = CpuConvolution(loaded, kind, weight[..., None], None, (0, 0), 1)
+        yield f"the {kind.name} convolution", layer(x), x @ weight.T
+    queries = x.flip(1)
+    attended = attend_all(loaded, torch.cat([queries, x, x], 2), 1, lambda: None)
+    yield "attention without a mask", attended, (queries @ x.mT / math.sqrt(x.shape[2])).softmax(-1) @ x
 
 
 def _packed(loaded: Library, form: layout.Format, weight: Tensor) -> PackedMatrix:

@@ -191,6 +191,9 @@ class Code:
             return Value(self, ir.Constant(kind, [self.value(operand, kind.element).raw] * kind.count))
         return Value(self, ir.Constant(kind, float(operand) if kind == FLOAT else int(operand)))
 
+    def constants(self, numbers: Sequence[float]) -> Value:
+        return Value(self, ir.Constant(vector(FLOAT, len(numbers)), [float(number) for number in numbers]))
+
     def lane_indices(self, lanes: int) -> Value:
         return Value(self, ir.Constant(vector(INT32, lanes), list(range(lanes))))
 

@@ -22,7 +22,10 @@ def add_pair_products(sums: Value, weights: Value, inputs: Value) -> Value:
 
 
 def add_quad_products(sums: Value, levels: Value, inputs: Value) -> Value:
-    """Add four products of a level, 0 to 15, and a signed byte to each lane."""
+    """Add four products of a level and a signed byte to each lane.
+
+    A level is an unsigned byte on x86, and a signed one on NEON. On AVX2, a sum of two products must fit into 16 bits.
+    """
     code = sums.code
     levels = levels.view(vector(INT8, 4 * code.lanes))
     inputs = inputs.view(levels.type)

@@ -7,7 +7,20 @@ from llvmlite import ir
 
 from ..instruction_sets import InstructionSet
 from ..layout import FORMATS, STORE_DTYPES
-from . import attention, lone_attention, norm, packing, products, sampling, wide_sampling, workers
+from ..sequence_layout import NUMBERS
+from . import (
+    attention,
+    convolution,
+    full_attention,
+    lone_attention,
+    norm,
+    packing,
+    planes,
+    products,
+    sampling,
+    wide_sampling,
+    workers,
+)
 from .code import KERNEL, Code
 from .stores import STORES
 
@@ -32,4 +45,9 @@ def write_module(instruction_set: InstructionSet) -> str:
         add(f"pack_{form.name}", partial(packing.write_pack, form=form))
         add(f"prepare_{form.name}", partial(products.write_prepare, form=form))
         add(f"multiply_{form.name}", partial(products.write_multiply, form=form))
+    for numbers in NUMBERS:
+        add(f"planes_{numbers.name}", partial(planes.write_planes, numbers=numbers))
+        add(f"convolve_{numbers.name}", partial(convolution.write_convolve, numbers=numbers))
+    add("write_keys", full_attention.write_keys)
+    add("attend_all", full_attention.write_attend_all)
     return str(module)

@@ -27,7 +27,7 @@ def write_pack(code: Code, form: Format) -> None:
         columns = []
         for offset in range(0, source_block_bytes, code.lanes * WORD_BYTES):
             first = rows + block * source_block_bytes + offset
-            columns += _transposed([(first + row_bytes * row).load(code.integers) for row in range(code.lanes)])
+            columns += transposed([(first + row_bytes * row).load(code.integers) for row in range(code.lanes)])
         return columns
 
     scales = _scales(code, form, given.blocks, source_words)
@@ -50,7 +50,7 @@ def _packed_words(form: Format, source: list[Value], scales: Value) -> list[Valu
     return source
 
 
-def _transposed(rows: list[Value]) -> list[Value]:
+def transposed(rows: list[Value]) -> list[Value]:
     """Transpose a square of vectors. Interleaving its two halves, as often as its size can be halved, does that."""
     size = len(rows)
     half = size // 2
