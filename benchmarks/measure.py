@@ -35,18 +35,21 @@ def open_engine(order: dict[str, Any], precision: str) -> Any:
     return mosstts.load(order["model"], precision=precision, **options)
 
 
-def request(engine: Any, order: dict[str, Any], number: int = 0) -> Any:
+def reference() -> Any:
     import torch
 
-    from mosstts import Audio, Request, Voice
+    from mosstts import Audio
+
+    return Audio(torch.randn(1, 24000 * REFERENCE_SECONDS, generator=torch.Generator().manual_seed(0)) / 10, 24000)
+
+
+def request(engine: Any, order: dict[str, Any], number: int = 0) -> Any:
+    from mosstts import Request, Voice
 
     task = engine.info.tasks[0]
     text = f"[S1] {number} {TEXT}" if task == "dialogue" else f"{number} {TEXT}"
     instruction = "A calm male voice." if task == "design" else ""
-    voices = ()
-    if order["clone"]:
-        noise = torch.randn(1, 24000 * REFERENCE_SECONDS, generator=torch.Generator().manual_seed(0)) / 10
-        voices = (Voice(Audio(noise, 24000)),)
+    voices = (Voice(reference(), order.get("transcript", "")),) if order["clone"] else ()
     return Request(text, task, voices, instruction=instruction, max_new_tokens=order["steps"], seed=number)
 
 
