@@ -15,6 +15,7 @@ from mosstts.decode.batch import cache_bytes
 from mosstts.engine import catalog
 from mosstts.kernels.placement import Placement
 from mosstts.models import sizing
+from mosstts.models.s3.synthesizer import synthesizer_placement
 from mosstts.models.sound_effect.engine import DENOISING_BYTES
 from mosstts.runtime import device as hardware
 from mosstts.runtime.memory import Memory
@@ -56,6 +57,17 @@ def open_real(repository):
     return open_
 
 
+def claimed_by_file(engine):
+    """The tensors that an engine of Chatterbox or CosyVoice3 reads from each of its files."""
+    sound = engine.synthesizer.tensor_names
+    if engine.info is catalog.COSYVOICE3:
+        claimed = {f"{part}.pt": {name[5:] for name in sound if name.startswith(part)} for part in ("flow", "hift")}
+    else:
+        claimed = {"ve.safetensors": engine.voice_encoder.tensor_names}
+        claimed[engine.synthesizer_tensors.path.name] = sound | engine.s3_encoder.tensor_names
+    return {engine.tensors.path.name: engine.main_module.tensor_names, **claimed}
+
+
 @every_model
 def test_every_tensor_is_accounted_for_without_reading_any(model, repository, open_real, monkeypatch):
     for kind in (Stored, Pickled):
@@ -63,6 +75,12 @@ def test_every_tensor_is_accounted_for_without_reading_any(model, repository, op
     engine = open_real(model, variant=model.name)
 
     parts = {".": engine.main_module}
+    if model.sizes.synthesizer:
+        assert claimed_by_file(engine) == {
+            file: {name for name in shapes if not name.startswith(model.repository.unused) and "batches" not in name}
+            for file, shapes in repository(model.repository)[1].items()
+        }
+        return
     if model.codec is None:
         parts = {"transformer": engine.main_module, "text_encoder": engine.text_encoder, "vae": engine.decoder}
     assert {folder: part.tensor_names for folder, part in parts.items()} == {
@@ -176,6 +194,9 @@ def test_the_catalogue_has_the_true_sizes(model, on_a_card):
         if model.codec:
             modules = {engine.codec.decoder: hardware.decoder_placement(placement, model.codec.gpu_precision)}
             take = TAKE_POSITIONS * engine.family.backbone.cache_shape(placement).bytes_per_position
+        elif model.sizes.synthesizer:
+            modules = {engine.synthesizer: synthesizer_placement(placement)}
+            take = TAKE_POSITIONS * engine.backbone.cache_shape(placement).bytes_per_position
         else:
             modules = {engine.text_encoder: placement.at_least_int8(), engine.decoder: placement.in_float32()}
             take = DENOISING_BYTES

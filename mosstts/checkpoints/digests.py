@@ -5,17 +5,19 @@ import hashlib
 import os
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Protocol
 
 from ..core.storage import default_folder, replacing
 from ..core.types import OnProgress, Progress
+from .config import unreadable
 
 MIN_REMEMBERED_BYTES = 64 << 20  # less is hashed in a moment
 # FAT counts time in steps of 2 s, so a file that is younger could change again and keep its time.
 MIN_REMEMBERED_AGE_SECONDS = 3.0
+BLOCK_BYTES = 1 << 20
 THREADS = 4  # one hashes more slowly than an SSD reads
 POLL_SECONDS = 0.2
 NOTE = "reading them once, to tell this model from its fine-tunes"
@@ -53,6 +55,31 @@ def digest_of(tensors: Mapping[str, Hashable], first_rows: str, on_progress: OnP
         with replacing(memo) as file:
             file.write(f"{digest} {_sha256(stamp + digest)}".encode())
     return digest
+
+
+def digest_of_files(paths: Sequence[Path], on_progress: OnProgress) -> str:
+    """The same for files whose tensors the engine does not read itself, such as ONNX graphs."""
+    return digest_of({path.name: _WholeFile(path) for path in paths}, "", on_progress)
+
+
+class _WholeFile:
+    dtype = "bytes"
+    shape: tuple[int, ...] = ()
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self.nbytes = path.stat().st_size
+        except OSError as error:
+            raise unreadable(path, error) from None
+
+    def blocks(self) -> Iterator[memoryview]:
+        try:
+            with self.path.open("rb") as file:
+                while block := file.read(BLOCK_BYTES):
+                    yield memoryview(block)
+        except OSError as error:
+            raise unreadable(self.path, error) from None
 
 
 def _stamp(paths: list[Path], first_rows: str) -> str | None:

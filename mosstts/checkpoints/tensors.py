@@ -21,7 +21,7 @@ from ..core.errors import CheckpointError
 from ..core.storage import is_same_file
 from ..core.types import OnProgress
 from .config import FETCH_AGAIN, unreadable
-from .digests import digest_of
+from .digests import BLOCK_BYTES, digest_of
 from .foreign import refuse_quantized
 from .header import Entry, FileVersion, read_header
 from .pickles import MappedPickle
@@ -30,7 +30,6 @@ from .shards import shard_paths
 # The types that weights may have, by their names in safetensors. U8 holds packed int4 weights.
 DTYPES = {"BF16": torch.bfloat16, "F16": torch.float16, "F32": torch.float32, "F64": torch.float64, "U8": torch.uint8}
 DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
-BLOCK_BYTES = 1 << 20
 TRAINING_COUNTER = ".num_batches_tracked"  # a batch norm's, which is no weight
 
 

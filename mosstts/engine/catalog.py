@@ -117,6 +117,7 @@ class ModelInfo:
     extra_steps: int = 0  # how many more steps than frames a take needs
     longest_seconds: float | None = None  # of a take, for a model that makes exactly the length that is asked for
     own_output: tuple[int, int] | None = None  # rate and channels, for a model that decodes without a codec
+    runs_onnx: bool = False  # its references are read by ONNX graphs
     transposed: tuple[str, ...] = ()  # prefixes of the matrices that are stored as (inputs, outputs)
     slow_on_mps: bool = False  # it runs faster on a Mac's CPU than on its GPU
 
@@ -488,6 +489,7 @@ COSYVOICE3 = ModelInfo(
     longest_reference=30.0,
     tags=Tags(model_tags.COSYVOICE_TAGS),
     needs_reference=True,
+    runs_onnx=True,
     frame_rate=25,
     own_output=(24000, 1),
 )

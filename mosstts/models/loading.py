@@ -16,7 +16,7 @@ from ..core.errors import CheckpointError, InputError
 from ..core.messages import Message
 from ..core.storage import is_same_file
 from ..core.types import OnProgress, Request, ignore_progress
-from ..engine.catalog import DEMO, DEMO_FOLDER, Ability
+from ..engine.catalog import DEMO, DEMO_FOLDER, Ability, ModelInfo
 from .locating import Located, locate
 
 # The modules that import torch are imported on use, so that the command starts quickly.
@@ -82,6 +82,7 @@ def load(
     uses_graphs = _uses_cuda_graphs(cuda_graphs)
     codec_folder = store.folder(codec, "codec_local_path") if codec else None
     model = locate(name_or_folder, variant, store, on_progress)
+    _require_packages(model.info, watermark)
     if model.info is DEMO and codec_folder is None:
         codec_folder = DEMO_FOLDER / "codec"
 
@@ -220,6 +221,18 @@ class _Opener:
         engine: LocalEngine = family.open_engine(setup)
         engine.opener = self
         return engine
+
+
+def _require_packages(info: ModelInfo, watermark: bool) -> None:
+    """Some models need a package that an install may lack. The user should hear of it before gigabytes arrive."""
+    if info.watermarks and watermark:
+        from .chatterbox.watermark import require_watermark
+
+        require_watermark()
+    if info.runs_onnx:
+        from .cosyvoice.reference import require_onnxruntime
+
+        require_onnxruntime()
 
 
 def _with_strengths(

@@ -20,6 +20,7 @@ from ..layers.cache import CacheShape
 from ..runtime import plan
 from ..runtime.device import decoder_placement, placements
 from ..runtime.plan import Footprint
+from .s3.synthesizer import synthesizer_placement
 
 MIB = 1 << 20
 GIB = 1 << 30
@@ -56,7 +57,7 @@ def companion_bytes(info: ModelInfo, placement: Placement) -> tuple[int, ...]:
     if info.sizes.vae:
         sizes.append(weight_bytes(info.sizes.vae, placement.in_float32()))
     if info.sizes.synthesizer:
-        sizes.append(weight_bytes(info.sizes.synthesizer, placement))
+        sizes.append(weight_bytes(info.sizes.synthesizer, synthesizer_placement(placement)))
     if info.codec:
         sizes.append(weight_bytes(info.codec.decoder, decoder_placement(placement, info.codec.gpu_precision)))
     return tuple(sizes)

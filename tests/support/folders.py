@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save_file
 
 from mosstts.engine import catalog
 
+from . import s3_checkpoints
 from .paths import real_checkpoints
 
 
@@ -34,6 +35,8 @@ def edit_tensors(folder, change):
 
 def hollow(name, folder):
     """The real repository's configs, tokenizer, tensor names and shapes. The weights are a hole in a sparse file."""
+    if catalog.find(name) and catalog.find(name).name in s3_checkpoints.NAMES:
+        return _hollow_s3(catalog.find(name).name, folder)
     source, shapes = real_checkpoints() / name, {}
     for path in [real_checkpoints() / "tokenizer" / "tokenizer.json.gz", *source.rglob("*.*")]:
         inside = path.parent.relative_to(source) if path.is_relative_to(source) else ""
@@ -57,6 +60,19 @@ def hollow_store(folder):
     return folder
 
 
+def _hollow_s3(name, folder):
+    s3_checkpoints.write_real_settings(name, folder, real_checkpoints())
+    files = s3_checkpoints.real_shapes(name, real_checkpoints())
+    for file, shapes in files.items():
+        if file.endswith(".pt"):
+            torch.save({tensor: torch.zeros(()).expand(shape) for tensor, shape in shapes.items()}, folder / file)
+        else:
+            _write_hollow(folder / file, shapes, in_float32=True)
+    if "ve.safetensors" in files:
+        s3_checkpoints.write_built_in_voice(files, folder, 10)
+    return files
+
+
 def _write_weights(listing, files):
     folder, shapes = listing.parent, json.loads(listing.read_text())
     if pickle := next((path for path in files if path.suffix in (".bin", ".pth")), None):
@@ -75,9 +91,9 @@ def _write_weights(listing, files):
     return shapes
 
 
-def _write_hollow(path, shapes):
+def _write_hollow(path, shapes, in_float32=False):
     is_codec = any(name.startswith(("quantizer.", "encoder.", "decoder.")) for name in shapes)
-    dtype, itemsize = ("F32", 4) if is_codec or path.name.startswith("diffusion") else ("BF16", 2)
+    dtype, itemsize = ("F32", 4) if in_float32 or is_codec or path.name.startswith("diffusion") else ("BF16", 2)
     header, end = {}, 0
     for name, shape in shapes.items():
         start, end = end, end + itemsize * math.prod(shape)
