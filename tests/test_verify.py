@@ -36,6 +36,9 @@ class ScriptedEngine:
         self.requests += requests
         return [self.takes.pop(0) for _ in requests]
 
+    def convert(self, pieces, voice, seed, on_progress):
+        return iter(pieces)
+
 
 class ScriptedListener:
     def __init__(self, *texts):
@@ -95,12 +98,19 @@ def test_a_first_take_without_sound_fails_and_is_not_cloned(first, heard):
 def test_every_model_is_given_its_own_task_and_clones_only_if_it_can(info):
     engine = ScriptedEngine(info, *[TONE] * 4)
     task = info.tasks[0]
-    check(engine, None if task == "sound" else ScriptedListener(*[""] * 4))
+    check(engine, None if task == "sound" else ScriptedListener(*[""] * 5))
     for request in engine.requests:
         assert request.task == task
         assert request.text.startswith("[S1] ") == (task == "dialogue")
         assert bool(request.instruction) == (task == "design")
     assert any(request.voices for request in engine.requests) == info.can(catalog.Ability.CLONE)
+    assert all(request.voices for request in engine.requests) == info.needs_reference
+
+
+def test_a_model_that_converts_has_its_conversion_judged():
+    heard = [*verification.SENTENCES, verification.SENTENCES[2], WRONG]
+    findings = check(ScriptedEngine(model("cosyvoice3"), *[TONE] * 4), ScriptedListener(*heard))
+    assert verdicts(findings) == [True, True, True, True, False]
 
 
 @pytest.mark.parametrize(("take", "passes"), [(TONE, True), (SILENT, False), (EMPTY, False)])

@@ -372,6 +372,7 @@ DEMO = replace(
     segment_frames=85,  # 16 words: it is reliable up to 32, a continued recording's included
     shortest_reference=0.5,
 )
+S3GEN = WeightSizes(247, 191, 191, tables=48, stored_in_float32=True)
 CHATTERBOX_TURBO = ModelInfo(
     name="chatterbox-turbo",
     label="Chatterbox Turbo",
@@ -393,10 +394,10 @@ CHATTERBOX_TURBO = ModelInfo(
     sampling=Sampling(0.8, 0.95, 1000, 1.2),
     sizes=Sizes(
         download_gb=3.0,
-        model=WeightSizes(620, 330, 260, tables=30, stored_in_float32=True),
+        model=WeightSizes(618, 331, 249, tables=30, stored_in_float32=True),
         cache=(24, 16, 64),
         context=8196,
-        synthesizer=WeightSizes(300, 200, 200, stored_in_float32=True),
+        synthesizer=S3GEN,
     ),
     segment_frames=500,  # about the 300 characters that the makers' demo takes
     least_reference=0.5,
@@ -440,10 +441,10 @@ CHATTERBOX = replace(
     sampling=Sampling(0.8, 1.0, 8194, 1.2),  # the makers use no top-k, and this is the size of the head
     sizes=Sizes(
         download_gb=3.2,
-        model=WeightSizes(1010, 530, 400, tables=30, stored_in_float32=True),
+        model=WeightSizes(1002, 523, 376, tables=29, stored_in_float32=True),
         cache=(30, 16, 64),
-        context=4100,
-        synthesizer=WeightSizes(300, 200, 200, stored_in_float32=True),
+        context=3086,
+        synthesizer=S3GEN,
     ),
 )
 COSYVOICE3 = ModelInfo(
@@ -478,10 +479,10 @@ COSYVOICE3 = ModelInfo(
     sampling=Sampling(1.0, 0.8, 25, 1.0),
     sizes=Sizes(
         download_gb=4.4,
-        model=WeightSizes(710, 370, 240, tables=12, stored_in_float32=True),
+        model=WeightSizes(705, 365, 245, tables=12, stored_in_float32=True),
         cache=(24, 2, 64),
         context=32768,
-        synthesizer=WeightSizes(460, 280, 280, stored_in_float32=True),
+        synthesizer=WeightSizes(407, 230, 230, tables=46, stored_in_float32=True),
     ),
     segment_frames=500,  # the makers split a text after 60 to 80 tokens
     shortest_reference=3.0,

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from ...core.errors import GenerationError
 from ...core.storage import make_folder
-from .flags import MODEL_HELP, add_loading
+from .flags import MODEL_HELP, VOICE_HELP, add_loading
 from .status import StatusLine, show
 
 
 def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("model", help=MODEL_HELP)
     parser.add_argument("--listener", default="base", help="Whisper's size or folder (%(default)s)")
+    parser.add_argument("--voice", help=f"{VOICE_HELP}. Without, CosyVoice3 gets a voice of Demo")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="write the takes there, to listen to")
     parser.add_argument(
         "--run-checkpoint-code",
@@ -30,6 +31,7 @@ def run(flags: Namespace, status: StatusLine) -> None:
     from ..diagnostics import verification
     from . import opening
 
+    voice = opening.open_voice(flags.voice) if flags.voice else None
     engine = opening.open_model(flags.model, flags, status)
     if flags.run_checkpoint_code:
         verification.require_code(engine)
@@ -41,7 +43,8 @@ def run(flags: Namespace, status: StatusLine) -> None:
     for warning in engine.warnings:
         show(f"Warning: {status.spell(warning)}")
     failed = 0
-    for number, finding in enumerate(verification.findings(engine, listener, flags.run_checkpoint_code, status), 1):
+    findings = verification.findings(engine, listener, flags.run_checkpoint_code, status, voice)
+    for number, finding in enumerate(findings, 1):
         status.clear()
         if finding.passed:
             show(f"ok     {status.spell(finding.text)}")

@@ -26,7 +26,7 @@ from ...runtime.device import placements
 from ...runtime.memory import free_bytes
 
 PACKAGES = """numpy scipy av tokenizers sentencepiece safetensors huggingface_hub aiohttp transformers unicode-rbnf
-    pypinyin markdown-it-py llvmlite flash-attn"""
+    pypinyin markdown-it-py llvmlite flash-attn onnxruntime resemble-perth"""
 SETTINGS = ("HF_ENDPOINT", "HF_TOKEN", "MOSSTTS_API_KEY", SETTING, "PYTORCH_CUDA_ALLOC_CONF")
 GIB = 2**30
 

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ...audio.reading import read_audio
 from ...audio.signal import is_silent
 from ...core.types import Audio, Listener, OnProgress, Progress, Request, Sampling, Take, Voice
 from ...decode.job import Job
 from ...decode.sampling import Sampler
 from ...engine.base import Engine
-from ...engine.catalog import Ability
+from ...engine.catalog import DEMO_FOLDER, Ability
 from ...listening.matching import compare
 from ...models.moss.engine import MossEngine
 from ...runtime.computing import computing
@@ -57,17 +58,18 @@ class RecordingSampler(Sampler):
 
 
 def findings(
-    engine: Engine, listener: Listener | None, python: str | None, on_progress: OnProgress
+    engine: Engine, listener: Listener | None, python: str | None, on_progress: OnProgress, voice: Voice | None = None
 ) -> Iterator[Finding]:
     """Run the checks one after another. A model for sound effects has no `listener`.
 
     `python` is the interpreter for the checkpoint's own code. It is None unless the user consented to running that.
+    `voice` speaks the sentences.
     """
     sentences = SIMPLE_SENTENCES if engine.info.vocabulary else SENTENCES
     if listener is None:
         yield _check_sound(engine, on_progress)
     else:
-        yield from _check_speech(engine, sentences, listener, on_progress)
+        yield from _check_speech(engine, sentences, voice, listener, on_progress)
     if python:
         yield from _compare_with_code(require_code(engine), _request(engine, sentences[0]), python, on_progress)
 
@@ -93,10 +95,12 @@ def _check_sound(engine: Engine, on_progress: OnProgress) -> Finding:
 
 
 def _check_speech(
-    engine: Engine, sentences: tuple[str, ...], listener: Listener, on_progress: OnProgress
+    engine: Engine, sentences: tuple[str, ...], voice: Voice | None, listener: Listener, on_progress: OnProgress
 ) -> Iterator[Finding]:
-    """Speak each sentence, and then the last one again in the voice of the first take."""
-    requests = [_request(engine, sentence) for sentence in sentences]
+    """Speak each sentence, and then the last one again in the voice of the first take. Convert the second, too."""
+    if voice is None and engine.info.needs_reference:
+        voice = Voice(read_audio(DEMO_FOLDER / "voices" / "female.wav"))
+    requests = [replace(_request(engine, sentence), voices=(voice,) if voice else ()) for sentence in sentences]
     takes = engine.generate(requests, on_progress)
     for sentence, take in zip(sentences, takes, strict=True):
         yield _check_words("Speech", sentence, take.audio, listener, on_progress)
@@ -104,6 +108,10 @@ def _check_speech(
     if engine.info.can(Ability.CLONE) and _is_audible(takes[0]):
         (clone,) = engine.generate([replace(requests[-1], voices=(Voice(takes[0].audio),))], on_progress)
         yield _check_words("A clone of the first take", sentences[-1], clone.audio, listener, on_progress)
+
+    if engine.info.can(Ability.CONVERT) and _is_audible(takes[0]) and _is_audible(takes[1]):
+        (converted,) = engine.convert([takes[1].audio], Voice(takes[0].audio), 0, on_progress)
+        yield _check_words("The second take, converted", sentences[1], converted, listener, on_progress)
 
 
 def _check_words(label: str, sentence: str, audio: Audio, listener: Listener, on_progress: OnProgress) -> Finding:

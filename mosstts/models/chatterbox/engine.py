@@ -70,7 +70,7 @@ class ChatterboxEngine(S3Engine):
         self.s3_encoder = LazyModule("the speech tokenizer", S3Encoder, s3gen, exact)
         self._voice_tensors.require_only(self.voice_encoder.tensor_names)
         s3gen.require_only(self.synthesizer.tensor_names | self.s3_encoder.tensor_names)
-        self._watermark = Watermark() if setup.watermark else None
+        self._is_marked = setup.watermark
         self._speakers: VoiceCache[Speaker] = VoiceCache()
         self._timbres: VoiceCache[Timbre] = VoiceCache()
 
@@ -113,14 +113,18 @@ class ChatterboxEngine(S3Engine):
                 module.evict(keep_in_ram=False)
 
     def other_digests(self, on_progress: OnProgress) -> list[str]:
-        return [self._voice_tensors.digest(on_progress), "marked" if self._watermark else "unmarked"]
+        return [self._voice_tensors.digest(on_progress), "marked" if self._is_marked else "unmarked"]
 
     def finish(self, samples: Tensor, converts: bool, tick: Callable[[], None]) -> Tensor:
         if self._edition is MULTILINGUAL and not converts:
             # The makers cut the last token, which is noise. A reference of an odd length leaves it half as long.
             tokens = -(-len(samples) // SAMPLES_PER_TOKEN)
             samples = samples[: max(1, tokens - 1) * SAMPLES_PER_TOKEN]
-        return self._watermark.mark(samples, tick) if self._watermark else samples
+        return self._watermark.mark(samples, tick) if self._is_marked else samples
+
+    @functools.cached_property
+    def _watermark(self) -> Watermark:
+        return Watermark()
 
     @functools.cached_property
     def _built_in_speaker(self) -> Speaker:
