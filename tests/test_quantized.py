@@ -135,6 +135,13 @@ def test_gptq_beats_rounding_on_inputs_that_it_has_not_seen():
     assert errors[0] < 0.5 * errors[1]
 
 
+@pytest.mark.parametrize("name", ["chatterbox-turbo", "chatterbox", "cosyvoice3", "sound-effect-v2"])
+def test_the_command_refuses_a_model_that_it_cannot_calibrate_before_any_download(name, hub, monkeypatch, capsys):
+    monkeypatch.setenv("HF_ENDPOINT", hub.url)
+    assert main(["quantize", name, "--device", "cpu"]) == 2
+    assert "cannot be calibrated" in capsys.readouterr().err and hub.requests == []
+
+
 def test_the_command_writes_a_checkpoint_that_the_loader_opens(tmp_path, capsys):
     arguments = ["quantize", "demo", "--takes", "8", "--device", "cpu"]
     assert main(arguments) == 0

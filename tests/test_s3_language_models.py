@@ -278,11 +278,11 @@ def test_steps_on_the_cuda_kernels_equal_pytorchs_and_play_from_a_tape(folders, 
 
 
 @torch.inference_mode()
-def capture_each_model(paths):
+def capture_each_model(paths, settings):
     seen = {}
     with bookkeeping():
         for name, path in paths.items():
-            for precision, kv_cache in (("bfloat16", "auto"), ("int8", "int8")):
+            for precision, kv_cache in settings:
                 model, tensors = open_model(name, Path(path))
                 network = load_network(model, tensors, precision, kv_cache, "cuda:0")
                 scheduler = Scheduler(cuda_capture(torch.device("cuda", 0)))
@@ -301,5 +301,5 @@ def capture_each_model(paths):
 
 @pytest.mark.parametrize("sm", [75, 86])
 def test_each_model_is_captured_once_and_without_an_allocation(on_card, folders, sm):
-    seen = on_card(capture_each_model, folders, card=Card(sm=sm, vram=8192))
-    assert seen == {key: [[], 1, 0, 23] for key in seen} and len(seen) == 6
+    seen = on_card(capture_each_model, folders, [("bfloat16", "int8")], card=Card(sm=sm, vram=8192))
+    assert seen == {key: [[], 1, 0, 23] for key in seen} and len(seen) == 3

@@ -7,6 +7,7 @@ import pytest
 import torch
 from support import cuda_on_cpu
 
+from mosstts.decode.sampling import Sampler
 from mosstts.kernels import wide_sampling
 from mosstts.kernels.cpu import instruction_sets, library
 from mosstts.kernels.cpu.sampling import draw_wide
@@ -33,7 +34,8 @@ KERNELS = {option.name: option for option in instruction_sets.supported()}
 
 def draw_on(device, logits, uniforms, repeated, settings, rules):
     tensors = (tensor.to(device) for tensor in (logits, uniforms, repeated))
-    return operators.sample_wide(*tensors, Settings(*(setting.to(device) for setting in settings)), rules).cpu()
+    out = torch.empty(len(logits), dtype=torch.long, device=device)
+    return operators.launch_sample_wide(*tensors, [setting.to(device) for setting in settings], rules, out).cpu()
 
 
 @pytest.fixture(params=[*KERNELS, "CUDA"])
@@ -114,7 +116,10 @@ def test_logits_that_are_not_finite_and_an_idle_rows_settings_still_give_a_choic
         assert ((drawn >= 0) & (drawn < 100)).all()
 
 
-def test_too_many_choices_are_refused(kernel):
-    logits = torch.zeros(1, MAX_CHOICES + 1)
+def test_more_choices_than_the_kernels_take_are_drawn_by_pytorch():
+    logits = torch.arange(MAX_CHOICES + 1.0)[None]
+    settings = joined(ROWS[:1])
     with pytest.raises(ValueError, match="choices"):
-        kernel(logits, torch.zeros(1), logits > 0, joined(ROWS[:1]), Rules())
+        operators.sample_wide(logits, torch.zeros(1), logits < 0, settings, Rules())
+    for fused in (False, True):
+        assert Sampler(settings, fused).draw_by(Rules(), logits, torch.zeros(1), logits < 0).item() == MAX_CHOICES

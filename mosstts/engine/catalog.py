@@ -130,6 +130,11 @@ class ModelInfo:
         """The sample rate and channels, for when the model's files are not at hand."""
         return self.own_output or (self.codec or CODEC_V1).output
 
+    @property
+    def can_be_calibrated(self) -> bool:
+        """Whether `mosstts quantize` takes it. That generates its takes as codes of a MOSS codec."""
+        return self.own_output is None
+
     def expected_frames(self, text: str) -> float:
         """How long the model should take to speak a text."""
         if self.vocabulary is None:

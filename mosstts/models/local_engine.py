@@ -15,7 +15,7 @@ from ..checkpoints.tensors import Tensors
 from ..core.messages import Message
 from ..core.types import OnProgress, ignore_progress
 from ..engine.base import Engine, Fingerprints
-from ..engine.catalog import DEMO_FOLDER, Ability, ModelInfo
+from ..engine.catalog import DEMO_FOLDER, ModelInfo
 from ..kernels.placement import Placement
 from ..layers.weights import Weights
 from ..runtime.lazy_module import LazyModule, Module
@@ -148,7 +148,7 @@ def rounding_warnings(
     if chosen.storage != "int4":
         return ()
     subject = "Only int4 fits in memory, and it" if len(allowed) > 1 else "int4"
-    if info.can(Ability.GUIDANCE):
+    if not info.can_be_calibrated:
         return (f"{subject} is plainly rounded here, which costs quality. Use int8 where it fits.",)
     warning = Message(
         "{subject} is plainly rounded here, which can make a take run on in silence. Calibrate it once with "

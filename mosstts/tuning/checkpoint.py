@@ -16,6 +16,7 @@ from ..core.errors import InputError
 from ..core.messages import Message
 from ..core.types import OnProgress, Progress, ignore_progress
 from ..engine.base import Engine
+from ..engine.catalog import ModelInfo
 from ..engine.validation import require_range
 from ..kernels.quantized import Int4
 from ..layers.weights import Weights
@@ -57,11 +58,15 @@ def quantize(
         raise InputError(f"{output} cannot be written ({error}). Check the folder and its free space.") from None
 
 
+def refusal(info: ModelInfo) -> InputError:
+    """The error for a model that is not one of the MOSS language models on this machine."""
+    template = "{model} cannot be calibrated. Set {precision} to int8 or int4 instead, which quantises it as it loads."
+    return InputError(Message(template, model=info.label))
+
+
 def _require_quantizable(engine: Engine) -> MossEngine:
     if not isinstance(engine, MossEngine):
-        raise InputError(
-            Message("{model} cannot be calibrated. Set {precision} to int8 or int4 instead.", model=engine.info.label)
-        )
+        raise refusal(engine.info)
     if quantization.read(engine.folder) is not None:
         raise InputError(f"{engine.folder} is quantised already. Name the original model.")
     return engine

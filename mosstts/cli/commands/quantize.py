@@ -26,9 +26,14 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(flags: Namespace, status: StatusLine) -> None:
+    from ...checkpoints.store import Store
+    from ...models.locating import locate
     from ...runtime.device import find_device
-    from ...tuning.checkpoint import quantize
+    from ...tuning.checkpoint import quantize, refusal
 
+    info = locate(flags.model, flags.variant, Store.default(), status).info
+    if not info.can_be_calibrated:
+        raise refusal(info)
     engine = _open_in_int8(flags, status)
     output = flags.output or _default_output(flags, engine)
     device = find_device(flags.device)

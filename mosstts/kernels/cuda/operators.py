@@ -225,11 +225,25 @@ def _sample_wide(
     penalty_last: bool,
     out: Tensor,
 ) -> Tensor:
+    rules = wide_sampling.Rules(wide_sampling.Cut(cut), min_p, penalty_last)
+    if logits.is_cpu:
+        return out.copy_(wide_sampling.draw(logits, uniforms, repeated, sampling.Settings(*settings), rules))
+    return launch_sample_wide(logits, uniforms, repeated, settings, rules, out)
+
+
+def launch_sample_wide(
+    logits: Tensor,
+    uniforms: Tensor,
+    repeated: Tensor,
+    settings: Sequence[Tensor],
+    rules: wide_sampling.Rules,
+    out: Tensor,
+) -> Tensor:
     batch, choices = logits.shape
     threads = WIDE_SAMPLING_THREADS
     kernel = Kernel.of("sample_wide", logits.dtype, THREADS=threads, MAX_CHOICES=wide_sampling.MAX_CHOICES)
     tensors = (logits, uniforms, repeated, *settings, out)
-    numbers = (choices, uniforms.stride(0), cut, float(min_p), penalty_last, sampling.MIN_TEMPERATURE)
+    numbers = (choices, uniforms.stride(0), rules.cut, float(rules.min_p), rules.penalty_last, sampling.MIN_TEMPERATURE)
     driver.launch(kernel, logits.device, (batch, 1, 1), threads, *tensors, *numbers)
     return out
 
