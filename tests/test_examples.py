@@ -1,4 +1,4 @@
-"""Every example workflow through ComfyUI's API, with Demo."""
+"""Every example workflow through ComfyUI's API, with Demo or a tiny checkpoint."""
 
 import pytest
 from support import examples
@@ -22,13 +22,14 @@ EXPECTED = {
     "Sound Effect": ("", ""),
     "Design, Save and Reuse a Voice": ("hello again this is the voice today", "f" * 7),
     "Audiobook": ("hello world this is a test good morning how are you today", "m" * 6 + "f" * 6),
-    "Save a Voice": None,
     "Saved Voice": ("hello again this is a test how are you today", "f" * 10),
     "Script": ("this is a test good morning how are you today good thank you", "f" * 10 + "m" * 3),
     "Dubbing": ("hello world thank you", "m" * 4),
     "Revoice a Video": ("hello world thank you", "m" * 4),
     "Remote Server": ("hello again this is a test how are you today", "m" * 10),
 }
+# The seconds of noise that tiny random weights give: 25 tokens, with Turbo's three more or Multilingual's one fewer.
+EXPECTED_SECONDS = {"Chatterbox Turbo": 1.12, "Chatterbox Multilingual": 0.96, "CosyVoice3": 1.0, "Convert Voice": None}
 
 
 def test_every_node_has_an_example_and_every_example_a_picture_and_a_note(host):
@@ -63,16 +64,22 @@ def test_example(host, demo, path):
         result = host.queue(graph, None, 120)
     assert (result.status, result.message) == ("success", "")
     # Demo's clips are shorter than a real model needs, and it names the examples' other words.
-    assert [
-        w for w in result.warnings if not any(part in w for part in ("s of speech", "skips", "another voice"))
-    ] == []
+    title = path.stem.removeprefix("MOSS-TTS ")
+    excused = ["s of speech", "skips", "another voice", *(["was cut off"] if title in EXPECTED_SECONDS else [])]
+    assert [warning for warning in result.warnings if not any(part in warning for part in excused)] == []
 
-    if EXPECTED[path.stem.removeprefix("MOSS-TTS ")] is None:
+    if title == "Save a Voice":
         assert "My voice" in VoiceLibrary(host.base / "user" / "moss-tts" / "voices").names()
         return
     saved = next(file for shown in result.shown for file in (*shown.get("audio", ()), *shown.get("images", ())))
     file = host.base / saved["type"] / saved["subfolder"] / saved["filename"]
-    audio, (text, voices) = read_audio(file), EXPECTED[path.stem.removeprefix("MOSS-TTS ")]
+    audio = read_audio(file)
+    if title in EXPECTED_SECONDS:
+        source = next((node["inputs"]["audio"] for node in graph.values() if node["class_type"] == "LoadAudio"), "")
+        seconds = EXPECTED_SECONDS[title] or read_audio(host.base / "input" / source).seconds
+        assert audio.rate == 24000 and audio.seconds == pytest.approx(seconds, abs=0.06) and audio.samples.any()
+        return
+    text, voices = EXPECTED[title]
     words = listen(audio)
     assert " ".join(word.text for word in words) == text
     assert "".join("ab"[word.voice != words[0].voice] if "a" in voices else word.voice[0] for word in words) == voices
