@@ -2,9 +2,12 @@
 
 from dataclasses import replace
 
+import openai
 import pytest
 from support.buzzer import Buzzer, buzzing_voice
 from support.documents import srt
+from support.paths import ROOT
+from support.served import client_of, served
 
 import mosstts
 from mosstts import InputError, Request, Sampling, cli
@@ -13,6 +16,7 @@ from mosstts.engine import catalog
 from mosstts.engine.adapting import adapt_request
 from mosstts.engine.catalog import CHATTERBOX, CHATTERBOX_TURBO, COSYVOICE3
 from mosstts.listening.matching import compare
+from mosstts.text import model_tags
 from mosstts.text.language_signs import tell_language
 
 TRANSCRIPT = "These are the words that the reference says, and they take about six seconds to say."
@@ -233,3 +237,34 @@ def test_the_commands_pass_their_flags_on(command, tmp_path, monkeypatch, capsys
     assert asked == {("speech", TRANSCRIPT, ""), ("speech", "", "Softly.")}
     assert cli.main([*base, "--model", "chatterbox", "--guidance", "4"]) == 2
     assert "--guidance is 4.0. Set it between 0 and 2" in capsys.readouterr().err
+
+
+def test_the_server_gives_chatterbox_its_built_in_voice_and_its_settings():
+    engine = Buzzer(CHATTERBOX)
+    with served(engine) as url:
+        settings = {"exaggeration": 0.8, "guidance": 0}
+        client_of(url).audio.speech.create(model="", voice="nova", input=SENTENCES["German"], extra_body=settings)
+        remote = mosstts.connect(url, "chatterbox")
+        mosstts.render(remote, Request(SENTENCES["French"], guidance=0.3))
+        with pytest.raises(InputError, match="on mosstts serve cannot convert a voice"):
+            mosstts.convert_voice(remote, VOICE.audio)
+    asked = [(each.language, each.exaggeration, each.guidance, any(each.voices)) for each in engine.requests[1:]]
+    assert asked == [("German", 0.8, 0, False), ("French", 0.5, 0.3, False)]
+
+
+def test_the_server_gives_cosyvoice3_only_the_librarys_voices():
+    engine = Buzzer(COSYVOICE3)
+    mosstts.VoiceLibrary.default().save(VOICE, "Ann")
+    with served(engine) as url:
+        speech = client_of(url).audio.speech
+        with pytest.raises(openai.BadRequestError, match=r"has none of its own\. Use one of: Ann\."):
+            speech.create(model="", voice="alloy", input="Hello.")
+        speech.create(model="", voice="Ann", input="Hello.")
+    warm_up, request = engine.requests
+    assert warm_up.voices[0] and request.voices[0].transcript == TRANSCRIPT
+
+
+def test_the_manual_lists_every_tag_for_a_sound():
+    manual = (ROOT / "reference" / "chatterbox-and-cosyvoice.md").read_text("utf-8")
+    tags = (*model_tags.TURBO_TAGS, *model_tags.MULTILINGUAL_TAGS, *model_tags.COSYVOICE_SOUNDS)
+    assert [tag for tag in tags if tag not in manual] == []
