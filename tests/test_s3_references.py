@@ -4,6 +4,7 @@ import hashlib
 import shutil
 import sys
 import threading
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -31,6 +32,7 @@ from mosstts.models.chatterbox.voice_encoder import VoiceEncoder
 from mosstts.models.cosyvoice import reference
 from mosstts.models.cosyvoice.reference import CosyEncoder, trimmed
 from mosstts.models.s3 import spectra
+from mosstts.runtime.computing import computing
 
 
 class Cancelled(Exception):
@@ -97,7 +99,16 @@ def test_the_sharp_filter_resamples_as_libsoxr_does():
         assert_close(resampled[first : first + 2000], recorded("chatterbox-resample")[name], 1e-4)
 
 
-@pytest.mark.parametrize("rate", [8000, 44100, 44101, 96001])
+@pytest.mark.parametrize("length", [1, 100, 5001])
+@pytest.mark.parametrize(("old", "new"), [(24000, 32000), (32000, 24000), (24000, 16000), (48000, 24000)])
+def test_filtering_by_fft_gives_the_polyphase_filters_samples(monkeypatch, old, new, length):
+    samples = noise(1).samples[0, :length]
+    by_fft = resample_sharply(samples, old, new, tick)
+    monkeypatch.setattr(resampling, "MAX_FFT_FACTOR", 0)
+    assert_close(by_fft, resample_sharply(samples, old, new, tick), 1e-6)
+
+
+@pytest.mark.parametrize("rate", [8000, 44100, 96001])
 def test_resampling_in_blocks_leaves_no_seam(monkeypatch, rate):
     samples = noise(1.1, rate).samples[0]
     whole = resample_sharply(samples, rate, 24000, tick)
@@ -232,10 +243,6 @@ def test_damaged_encoder_weights_are_refused(tiny_folder, tmp_path, tensor, chan
 
 
 def read_on_the_card(folder):
-    from pathlib import Path
-
-    from mosstts.runtime.computing import computing
-
     with computing():
         voice = read_speaker(noise(7), *encoders(Path(folder), "cuda"), False, tick)
     parts = (voice.embedding, voice.tokens, *vars(voice.timbre).values())

@@ -17,6 +17,7 @@ from safetensors.torch import save_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from mosstts.engine import catalog
+from mosstts.models.s3.byte_pairs import BYTE_TOKENS
 
 DATA = Path(__file__).resolve().parents[1] / "data" / "s3"
 NAMES = ("chatterbox-turbo", "chatterbox", "cosyvoice3")
@@ -133,7 +134,7 @@ def _keep_speaking(tensors):
 
 
 def _write_byte_pairs(folder):
-    vocabulary = [*sorted(pre_tokenizers.ByteLevel.alphabet()), "Ġt", "he", "<|endoftext|>"]
+    vocabulary = [*BYTE_TOKENS, "Ġt", "he", "<|endoftext|>"]
     tags = ("[laugh]", "[sigh]", "[clear throat]")
     (folder / "vocab.json").write_text(json.dumps({token: n for n, token in enumerate(vocabulary)}))
     (folder / "merges.txt").write_text("#version: 0.2\nĠ t\nh e\n", "utf-8")

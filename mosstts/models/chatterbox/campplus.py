@@ -1,13 +1,12 @@
 """CAM++, the network whose x-vector tells the flow who speaks."""
 
-from collections.abc import Callable
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...layers.module_list import ModuleList
 from ...layers.weights import Weights
+from ..s3.layers import Tick
 from ..s3.spectra import KALDI_BANDS, kaldi_fbank
 from .plain_layers import BatchNorm, SameConvolution, finite_on_cpu, without_cudnn
 
@@ -42,7 +41,7 @@ class CamPlusPlus(nn.Module):
         self.last_norm = BatchNorm(weights / "dense.nonlinear.batchnorm", self.width, affine=False)
 
     @without_cudnn()
-    def forward(self, samples: Tensor, tick: Callable[[], None]) -> Tensor:
+    def forward(self, samples: Tensor, tick: Tick) -> Tensor:
         """The x-vector of mono samples at 16 kHz, on the CPU."""
         x = self.head(kaldi_fbank(samples).T[None, None].to(self.last.weight.device))
         for layer in self.layers:

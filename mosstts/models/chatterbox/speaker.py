@@ -1,6 +1,5 @@
 """A voice as Chatterbox needs it: the built-in one, or one that is read from a reference."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from ...checkpoints.config import Config
 from ...checkpoints.pickles import read_pickle
 from ...core.types import Audio
 from ...layers.weights import Weights
+from ..s3.layers import Tick
 from ..s3.recordings import at_least_one_token, require_reference_length
 from ..s3.spectra import ENCODER_RATE, flow_mel
 from ..s3.timbre import FRAMES_PER_TOKEN, MEL_BANDS, SAMPLE_RATE, Timbre
@@ -50,9 +50,7 @@ class S3Encoder(nn.Module):
         self.speaker_encoder = CamPlusPlus(weights / "speaker_encoder")
 
 
-def read_speaker(
-    audio: Audio, voice_encoder: VoiceEncoder, s3_encoder: S3Encoder, turbo: bool, tick: Callable[[], None]
-) -> Speaker:
+def read_speaker(audio: Audio, voice_encoder: VoiceEncoder, s3_encoder: S3Encoder, turbo: bool, tick: Tick) -> Speaker:
     samples = _reference_samples(audio, EMBEDDING_SECONDS, tick)
     if turbo:
         samples = samples * reference_gain(samples)
@@ -65,13 +63,13 @@ def read_speaker(
     )
 
 
-def read_timbre(audio: Audio, s3_encoder: S3Encoder, tick: Callable[[], None]) -> Timbre:
+def read_timbre(audio: Audio, s3_encoder: S3Encoder, tick: Tick) -> Timbre:
     """All that conversion needs of a reference."""
     # The extra second keeps the cut out of the resampling filter's reach.
     return _timbre(_reference_samples(audio, TIMBRE_SECONDS + 1, tick), s3_encoder, tick)
 
 
-def read_tokens(audio: Audio, s3_encoder: S3Encoder, tick: Callable[[], None]) -> Tensor:
+def read_tokens(audio: Audio, s3_encoder: S3Encoder, tick: Tick) -> Tensor:
     """The speech tokens of a recording that is to be converted."""
     return s3_encoder.tokenizer(at_least_one_token(_mono(audio, ENCODER_RATE, tick)), tick)
 
@@ -92,16 +90,16 @@ def built_in_speaker(path: Path, embedding_width: int | None = None, xvector_wid
     return Speaker(embedding, _stored_tokens(t3, "cond_prompt_speech_tokens"), timbre)
 
 
-def _reference_samples(audio: Audio, seconds: int, tick: Callable[[], None]) -> Tensor:
+def _reference_samples(audio: Audio, seconds: int, tick: Tick) -> Tensor:
     require_reference_length(audio)
     return _mono(Audio(audio.samples[:, : seconds * audio.rate], audio.rate), SAMPLE_RATE, tick)
 
 
-def _mono(audio: Audio, rate: int, tick: Callable[[], None]) -> Tensor:
+def _mono(audio: Audio, rate: int, tick: Tick) -> Tensor:
     return resample_sharply(conform(audio, audio.rate, 1).samples[0], audio.rate, rate, tick)
 
 
-def _timbre(samples: Tensor, s3_encoder: S3Encoder, tick: Callable[[], None]) -> Timbre:
+def _timbre(samples: Tensor, s3_encoder: S3Encoder, tick: Tick) -> Timbre:
     samples = samples[: TIMBRE_SECONDS * SAMPLE_RATE]
     mel = flow_mel(samples, MEL_HIGHEST_HZ)
     # Here alone the official code resamples with torchaudio's filter.

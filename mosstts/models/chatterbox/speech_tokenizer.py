@@ -1,7 +1,5 @@
 """Chatterbox's speech tokenizer, which turns a recording into 25 speech tokens a second."""
 
-from collections.abc import Callable
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -10,10 +8,11 @@ from ...layers.module_list import ModuleList
 from ...layers.norm import LayerNorm
 from ...layers.rotary import Rotary, Rotation
 from ...layers.weights import Weights
+from ..s3.layers import Tick
 from ..s3.spectra import WINDOW, whisper_mel
 from .plain_layers import NORM_EPS, SameConvolution, dense, finite_on_cpu, size_of, without_cudnn
+from .t3 import count_heads
 
-HEAD_SIZE = 64
 ROPE_BASE = 10000
 DIGITS = 8  # a token is a number of so many digits in base 3
 TOKEN_COUNT = 3**DIGITS
@@ -34,13 +33,13 @@ class SpeechTokenizer(nn.Module):
         width = size_of(encoder, "conv1.weight", 0)
         self.first = SameConvolution(encoder / "conv1", bands, width, stride=(2,))
         self.second = SameConvolution(encoder / "conv2", width, width, stride=(2,))
-        heads = max(2, width // HEAD_SIZE)
+        heads = count_heads(width)
         self.rotary = Rotary(width // heads, ROPE_BASE, "halves", weights.placement.device)
         depth = encoder.count("blocks.{}.attn_ln.weight")
         self.blocks = ModuleList(Block(encoder / "blocks" / n, width, heads) for n in range(depth))
         self.to_digits = dense(weights / "quantizer._codebook.project_down", width, DIGITS)
 
-    def forward(self, samples: Tensor, tick: Callable[[], None]) -> Tensor:
+    def forward(self, samples: Tensor, tick: Tick) -> Tensor:
         """The tokens of mono samples at 16 kHz, on the CPU."""
         mel = whisper_mel(samples, self.mel_filters.cpu())
         piece_frames = PIECE_TOKENS * FRAMES_PER_TOKEN
@@ -54,7 +53,7 @@ class SpeechTokenizer(nn.Module):
         return torch.cat(kept)
 
     @without_cudnn()
-    def _tokens(self, mel: Tensor, tick: Callable[[], None]) -> Tensor:
+    def _tokens(self, mel: Tensor, tick: Tick) -> Tensor:
         x = mel[None].to(self.mel_filters.device)
         x = F.gelu(self.second(F.gelu(self.first(x)))).mT
         rotation = self.rotary(torch.arange(x.shape[1], device=x.device)[None], x.dtype)

@@ -1,13 +1,12 @@
 """The voice encoder, an LSTM whose embedding tells T3 who speaks."""
 
-from collections.abc import Callable
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...layers.module_list import ModuleList
 from ...layers.weights import Weights
+from ..s3.layers import Tick
 from ..s3.spectra import power_mel
 from .plain_layers import dense, finite_on_cpu, size_of
 
@@ -34,7 +33,7 @@ class VoiceEncoder(nn.Module):
         self.projection = dense(weights / "proj", hidden)
         self.width = self.projection.outputs
 
-    def forward(self, samples: Tensor, tick: Callable[[], None]) -> Tensor:
+    def forward(self, samples: Tensor, tick: Tick) -> Tensor:
         """The embedding of mono samples at 16 kHz. It has the length 1, and is on the CPU."""
         embeddings = []
         for batch in windows(power_mel(without_silent_ends(samples), self.bands)).split(WINDOWS_AT_ONCE):
@@ -47,25 +46,26 @@ class VoiceEncoder(nn.Module):
 
 
 class LstmLayer(nn.Module):
-    """One layer of PyTorch's LSTM. `nn.LSTM` keeps its weights in a block that `LazyModule` could not move."""
+    """One layer of PyTorch's LSTM. `nn.LSTM` would make and fill parameters of its own before it took ours."""
 
     input_weight: Tensor
     state_weight: Tensor
-    bias: Tensor
+    input_bias: Tensor
+    state_bias: Tensor
 
     def __init__(self, weights: Weights, index: int, inputs: int, width: int) -> None:
         super().__init__()
         self.width = width
         self.register_buffer("input_weight", weights.tensor(f"weight_ih_l{index}", 4 * width, inputs))
         self.register_buffer("state_weight", weights.tensor(f"weight_hh_l{index}", 4 * width, width))
-        input_bias = weights.tensor(f"bias_ih_l{index}", 4 * width)
-        self.register_buffer("bias", input_bias + weights.tensor(f"bias_hh_l{index}", 4 * width))
+        self.register_buffer("input_bias", weights.tensor(f"bias_ih_l{index}", 4 * width))
+        self.register_buffer("state_bias", weights.tensor(f"bias_hh_l{index}", 4 * width))
 
     def forward(self, x: Tensor) -> Tensor:
         """[windows, frames, inputs] to [windows, frames, width]."""
         state = cell = x.new_zeros(len(x), self.width)
         states = []
-        for from_input in F.linear(x, self.input_weight, self.bias).unbind(1):
+        for from_input in F.linear(x, self.input_weight, self.input_bias + self.state_bias).unbind(1):
             gates = torch.addmm(from_input, state, self.state_weight.T)
             input_gate, forget_gate, candidate, output_gate = gates.chunk(4, 1)
             cell = forget_gate.sigmoid() * cell + input_gate.sigmoid() * candidate.tanh()

@@ -5,7 +5,6 @@ Only the weights come from their package. Its code needs librosa, torchaudio and
 
 import importlib.util
 import math
-from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -17,6 +16,7 @@ from ...core.errors import InputError
 from ...core.messages import Message
 from ...kernels.placement import Placement
 from ...layers.weights import Weights
+from ..s3.layers import Tick
 from ..s3.timbre import SAMPLE_RATE
 from .plain_layers import SameConvolution
 from .resampling import resample_sharply
@@ -69,7 +69,7 @@ class Watermark:
             width = layer.outputs
         self._network.append(SameConvolution(weights / (LAYERS - 1) / "conv", width, MARKED_BINS))
 
-    def mark(self, samples: Tensor, tick: Callable[[], None] = lambda: None) -> Tensor:
+    def mark(self, samples: Tensor, tick: Tick = lambda: None) -> Tensor:
         """Mark mono samples at `SAMPLE_RATE`. As many come back, on the CPU."""
         length = max(MIN_SAMPLES, math.ceil(len(samples) / HOP_SAMPLES) * HOP_SAMPLES)
         padded = F.pad(samples.to("cpu", torch.float32), (0, length - len(samples)))
@@ -80,7 +80,7 @@ class Watermark:
             marked[start : start + BLOCK_SAMPLES] = block[before : before + BLOCK_SAMPLES]
         return marked[: len(samples)]
 
-    def _mark_block(self, samples: Tensor, tick: Callable[[], None]) -> Tensor:
+    def _mark_block(self, samples: Tensor, tick: Tick) -> Tensor:
         window = torch.hann_window(FFT_SIZE, dtype=torch.float32, device="cpu")
         wide = resample_sharply(samples, SAMPLE_RATE, RATE, tick)
         spectrum = torch.stft(wide, FFT_SIZE, HOP, window=window, return_complex=True)

@@ -16,6 +16,7 @@ from ...audio.signal import conform
 from ...checkpoints.config import FETCH_AGAIN
 from ...core.errors import CheckpointError, GenerationError, InputError
 from ...core.types import Audio
+from ..s3.layers import Tick
 from ..s3.recordings import at_least_one_token, require_reference_length
 from ..s3.spectra import ENCODER_RATE, flow_mel, kaldi_fbank, whisper_mel
 from ..s3.timbre import FRAMES_PER_TOKEN, SAMPLE_RATE, Timbre
@@ -54,13 +55,13 @@ class CosyEncoder:
         self._tokenizer = Graph(folder / "speech_tokenizer_v3.onnx")
         self._speaker_encoder = Graph(folder / "campplus.onnx")
 
-    def timbre(self, audio: Audio, tick: Callable[[], None]) -> Timbre:
+    def timbre(self, audio: Audio, tick: Tick) -> Timbre:
         require_reference_length(audio)
         narrow = _at_encoder_rate(audio)
         mel = flow_mel(conform(audio, SAMPLE_RATE, 1).samples[0], SAMPLE_RATE / 2)
         return Timbre(self._tokens(narrow, tick), mel, self._xvector(narrow, tick))
 
-    def tokens(self, audio: Audio, tick: Callable[[], None]) -> Tensor:
+    def tokens(self, audio: Audio, tick: Tick) -> Tensor:
         """The speech tokens of a recording that is to be converted."""
         return self._tokens(at_least_one_token(_at_encoder_rate(audio)), tick)
 
@@ -68,7 +69,7 @@ class CosyEncoder:
         self._tokenizer.release()
         self._speaker_encoder.release()
 
-    def _tokens(self, samples: Tensor, tick: Callable[[], None]) -> Tensor:
+    def _tokens(self, samples: Tensor, tick: Tick) -> Tensor:
         mel = whisper_mel(samples)
         tokens = self._tokenizer.run([mel[None].numpy(), np.array([mel.shape[1]], np.int32)], tick)
         are_ids = np.issubdtype(tokens.dtype, np.integer) and tokens.size > 0
@@ -76,7 +77,7 @@ class CosyEncoder:
             raise self._tokenizer.refuse("it does not give this model's speech tokens")
         return torch.from_numpy(tokens.astype(np.int64))
 
-    def _xvector(self, samples: Tensor, tick: Callable[[], None]) -> Tensor:
+    def _xvector(self, samples: Tensor, tick: Tick) -> Tensor:
         xvector = self._speaker_encoder.run([kaldi_fbank(samples)[None].numpy()], tick).astype(np.float32)
         if xvector.size != self._config.spk_embed_dim or not np.isfinite(xvector).all():
             raise self._speaker_encoder.refuse(f"it does not give {self._config.spk_embed_dim} finite values")
@@ -90,7 +91,7 @@ class Graph:
         self._path = path
         self._session: Any = None
 
-    def run(self, inputs: list[np.ndarray], tick: Callable[[], None]) -> np.ndarray:
+    def run(self, inputs: list[np.ndarray], tick: Tick) -> np.ndarray:
         """The first output, flattened. The inputs are fed by position, as the official code feeds them."""
         onnxruntime = _import_onnxruntime()
         if self._session is None:
@@ -115,7 +116,7 @@ class Graph:
     def refuse(self, reason: str) -> CheckpointError:
         return CheckpointError(f"{self._path} cannot be used: {reason}. {FETCH_AGAIN}")
 
-    def _on_thread(self, work: Callable[[], Any], tick: Callable[[], None]) -> Any:
+    def _on_thread(self, work: Callable[[], Any], tick: Tick) -> Any:
         tick()
         pool = ThreadPoolExecutor(1, "mosstts-onnx")
         future = pool.submit(work)

@@ -11,6 +11,8 @@ from ...core.errors import CheckpointError
 
 MAX_ID = 10_000_000  # the largest vocabulary here has 152,000 entries
 MERGES_HEADER = "#version"  # any other line that starts with # is a merge
+# GPT-2 spells a printable byte as itself, and the 68 others as the characters from 256 on.
+BYTE_TOKENS = tuple(map(chr, (*range(33, 127), *range(161, 173), *range(174, 256 + 68))))
 
 
 class BytePairs:
@@ -63,9 +65,7 @@ def read_ids(path: Path) -> dict[str, int]:
 
 def _require_every_byte(vocabulary: Mapping[str, int], path: Path) -> None:
     """The library would silently leave a byte out of the text if it had no token."""
-    from tokenizers.pre_tokenizers import ByteLevel
-
-    if not vocabulary.keys() >= set(ByteLevel.alphabet()):
+    if not vocabulary.keys() >= set(BYTE_TOKENS):
         raise CheckpointError(f"{path} lacks the tokens of some bytes. {FETCH_AGAIN}")
 
 
