@@ -6,6 +6,7 @@ from unittest.mock import ANY
 
 import pytest
 import torch
+from support import s3_checkpoints
 from support.cases import assert_close, cases, demo_voice, load_case, recorded, request_of
 from support.families import every_family, tiny, tiny_diffusion
 from support.hear import heard
@@ -97,6 +98,19 @@ def test_the_diffusion_model_in_every_precision():
     for precision in ("bfloat16", "int8"):
         actual = tiny_diffusion(device="cuda", precision=precision).generate([request])[0].audio.samples
         assert (actual - expected).norm() < 0.2 * expected.norm()
+
+
+@every_gpu
+@pytest.mark.parametrize("name", s3_checkpoints.NAMES)
+def test_chatterbox_and_cosyvoice_agree_with_the_cpu(device, name, tmp_path):
+    folder = s3_checkpoints.tiny(name, tmp_path / name)
+    request = replace(CLONE, max_new_tokens=10, sampling=mosstts.Sampling(0, 1, 25))
+    expected = mosstts.load(folder, device="cpu").generate([request])[0].audio.samples
+    for precision in ("float32", "auto", "int8"):
+        actual = mosstts.load(folder, device=device, precision=precision).generate([request])[0].audio.samples
+        assert actual.shape == expected.shape and actual.std() == pytest.approx(expected.std(), rel=0.5)
+        if precision == "float32":  # in the others a token may differ
+            assert (actual - expected).norm() < 0.05 * expected.norm()
 
 
 @needs_cuda

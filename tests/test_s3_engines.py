@@ -3,6 +3,7 @@
 import importlib.util
 import json
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 import torch
@@ -15,8 +16,10 @@ from support.other_cases import needs_cases
 
 import mosstts
 from mosstts import Audio, CheckpointError, InputError, Request, Sampling, Voice
+from mosstts.checkpoints import pickles
 from mosstts.checkpoints.repository import Repository
 from mosstts.checkpoints.store import Store
+from mosstts.checkpoints.tensors import Tensors
 from mosstts.core.types import ignore_progress
 from mosstts.engine import catalog
 
@@ -177,6 +180,16 @@ def test_a_vocoder_as_cosyvoices_training_saves_it(folders, tmp_path):
         {**trained_vocoder, "discriminator.mpd.weight": torch.ones(2), "epoch": 3, "step": 9}, folder / "hift.pt"
     )
     assert torch.equal(samples(load(folder)), samples(load(folders["cosyvoice3"])))
+
+
+def test_a_pickle_is_mapped_anew_so_that_its_read_pages_leave_memory(folders, monkeypatch):
+    path = folders["cosyvoice3"] / "flow.pt"
+    expected = torch.load(path)
+    monkeypatch.setattr(pickles, "MAX_TOUCHED_BYTES", path.stat().st_size // 10)
+    with mock.patch.object(pickles, "read_pickle", wraps=pickles.read_pickle) as opened:
+        tensors = Tensors.open(path)
+        assert all(torch.equal(tensors.read(name), tensor) for name, tensor in expected.items())
+    assert 4 <= opened.call_count <= 11
 
 
 def test_without_conds_only_the_built_in_voice_is_missing(folders, tmp_path):
