@@ -121,7 +121,7 @@ class _PieceProgress:
         self(Progress("converting", 1, 1))
 
     def __call__(self, progress: Progress) -> None:
-        if progress.stage not in WAITING_STAGES:
+        if progress.stage not in (*WAITING_STAGES, "encoding"):  # the engine encodes every piece before the first
             count = len(self._lengths)
             note = f"piece {min(self._finished + 1, count)} of {count}"
             progress = Progress("converting", self._done, self._total, note=note, warnings=progress.warnings)
