@@ -101,7 +101,9 @@ def test_each_model_gets_its_own_guidance_and_sampling():
         adapt_request(Request("Rain.", task="sound", guidance=0.5), catalog.SOUND_EFFECT_V2)
     engine = Buzzer(CHATTERBOX)
     for request in (Request("Hello."), Request("Hello.", guidance=0, exaggeration=1, sampling=CHATTERBOX.sampling)):
-        assert not mosstts.render(engine, request).warnings
+        result = mosstts.render(engine, request)
+        assert not result.warnings
+    assert "Language: English, exaggeration 1, guidance 0\n" in result.report
     assert [(each.guidance, each.exaggeration, each.sampling.top_k) for each in engine.requests] == [
         (0.5, 0.5, 8194),
         (0, 1, 8194),

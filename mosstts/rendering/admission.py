@@ -73,6 +73,13 @@ def admit_voice(voice: Voice, model: ModelInfo) -> tuple[Voice, list[str]]:
     return voice, limit_warnings + warnings
 
 
+def manner_notes(request: Request, model: ModelInfo) -> list[str]:
+    """The report's line on what Chatterbox Multilingual was told, since its language may have been guessed."""
+    if not model.can(Ability.EXAGGERATION):
+        return []
+    return [f"Language: {request.language}, exaggeration {request.exaggeration:g}, guidance {request.guidance:g}"]
+
+
 def speaks_by_turns(request: Request, model: ModelInfo) -> bool:
     """Whether each turn of a dialogue is cloned alone. A model that was not made for dialogue reads tags aloud."""
     return request.task == "dialogue" and "dialogue" not in model.tasks and model.can(Ability.CLONE)

@@ -19,7 +19,7 @@ from ..text.guessing import text_language
 from ..text.languages import language_name
 from ..text.numbers.speller import NumberSpeller
 from ..text.spoken import Pronunciations
-from .admission import admit_for_segments, admit_quote_voice, speaks_by_turns
+from .admission import admit_for_segments, admit_quote_voice, manner_notes, speaks_by_turns
 from .options import DEFAULT_LUFS, Options, WriteAudio
 from .report import Rendering
 from .sentence_cues import sentence_cues
@@ -67,6 +67,7 @@ class Narration:
             voices[QUOTES] = quote_voice
         self._recorder = self.RECORDER(engine, base, voices, options, language)
         self.stats = self._recorder.stats
+        self.stats.notes += manner_notes(self.request, engine.info)
         self.stats.warn(*engine.warnings, *warnings, *quote_warnings, *self._numbers.warnings(request.text))
 
     def new_plan(self) -> Plan:

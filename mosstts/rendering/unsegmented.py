@@ -10,7 +10,7 @@ from ..core.messages import Field, Message
 from ..core.types import Request, Take, from_request_frames
 from ..engine.base import Engine
 from . import sound
-from .admission import admit_whole
+from .admission import admit_whole, manner_notes
 from .options import Options
 from .report import Rendering, RenderStats
 from .take_list import ListedTake
@@ -62,6 +62,7 @@ def admit_unsegmented(
     admitted, request_warnings = admit_whole(request, engine.info)
     stats = RenderStats(options.on_progress)
     stats.warn(*engine.warnings, *request_warnings, *warnings, *_ignored_options(options))
+    stats.notes += manner_notes(admitted, engine.info)
     return admitted, stats
 
 

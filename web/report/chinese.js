@@ -35,6 +35,7 @@ const REPORT_LINES = [
     "速度：每秒 $1 步，$2 倍实时（用时 $3 秒，加载 $4 秒）",
   ],
   [/^Speed: (\S+)x real time \((\S+) s, and (\S+) s to load\)$/, "速度：$1 倍实时（用时 $2 秒，加载 $3 秒）"],
+  [/^Language: (\w+), exaggeration (\S+), guidance (\S+)$/, "语言：$1，夸张度 $2，引导强度 $3"],
   [/^Pieces: /, "分段："],
   [/^(.*)\. The first run downloads (\S+) GB\.$/, "$1。首次运行需下载 $2 GB。"],
   [/^The listener checked the words of every take\.$/, "听校器已核对每条录音的文字。"],
