@@ -124,7 +124,7 @@ class ScheduledEngine(LocalEngine):
         take = max(self._cache_bytes(job) for job in jobs)
         room = self._room_beside_companions()
         stream = self.stream_bytes
-        batch = max(1, min(len(jobs), self.batch_size, room // (take + stream)))
+        batch = max(1, min(self._largest_batch(jobs), room // (take + stream)))
         return plan.plan_cache(
             capacity=self.memory.capacity(self.device),
             model=self.main_module.size,
@@ -170,7 +170,7 @@ class ScheduledEngine(LocalEngine):
             model=self.main_module.size,
             companions=sum(module.size for module in companions),
             take=max(self._cache_bytes(job) for job in jobs),
-            batch=min(len(jobs), self.batch_size),
+            batch=self._largest_batch(jobs),
             can_park=all(module.can_park() for module in companions),
             has_graphs=self.scheduler.graphs.capture is not None,
         )
@@ -181,6 +181,10 @@ class ScheduledEngine(LocalEngine):
             while self.queue.count_finished(pending) < awaited:
                 self.queue.step(network, on_progress)
         return self.queue.collect(pending)
+
+    def _largest_batch(self, jobs: Sequence[Job]) -> int:
+        """In jobs. `batch_size` counts rows, and a job with guidance has two."""
+        return min(len(jobs), max(1, self.batch_size // max(job.rows for job in jobs)))
 
     def _cache_bytes(self, job: Job) -> int:
         return cache_bytes(self.backbone.cache_shape(self.placement), [job])
