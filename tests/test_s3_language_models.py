@@ -1,5 +1,7 @@
 """The language models of Chatterbox and CosyVoice3 on the scheduler, with tiny random weights."""
 
+import subprocess
+import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -7,10 +9,12 @@ from pathlib import Path
 import pytest
 import torch
 from support import cuda_on_cpu, null_cuda, s3_checkpoints
+from support.folders import hollow
 from support.graph_checks import Guard, RecordingCapture
 from support.language_models import FILES, generate, load_network, open_model
 from support.mock_card import Card
 from support.null_cuda.bookkeeping import bookkeeping
+from support.paths import ROOT
 
 from mosstts.core.errors import CheckpointError, InputError
 from mosstts.core.types import Sampling, ignore_progress
@@ -18,6 +22,7 @@ from mosstts.decode import network as decode_network
 from mosstts.decode.batch import Batch, cache_bytes
 from mosstts.decode.job import Generated
 from mosstts.decode.scheduler import Scheduler
+from mosstts.engine import catalog
 from mosstts.kernels.cpu import probe as cpu_probe
 from mosstts.kernels.cuda import probe as cuda_probe
 from mosstts.kernels.cuda import timing
@@ -25,6 +30,7 @@ from mosstts.kernels.placement import Placement
 from mosstts.layers.weights import Weights
 from mosstts.models.chatterbox.t3 import START, STOP
 from mosstts.models.cosyvoice.qwen import CosyQwen
+from mosstts.runtime import plan
 from mosstts.runtime.graphs import GraphRunner, cuda_capture
 from mosstts.runtime.tape import Tape
 
@@ -278,17 +284,17 @@ def test_steps_on_the_cuda_kernels_equal_pytorchs_and_play_from_a_tape(folders, 
 
 
 @torch.inference_mode()
-def capture_each_model(paths, settings):
+def capture_each_model(paths, settings, takes):
     seen = {}
     with bookkeeping():
         for name, path in paths.items():
             for precision, kv_cache in settings:
                 model, tensors = open_model(name, Path(path))
                 network = load_network(model, tensors, precision, kv_cache, "cuda:0")
-                scheduler = Scheduler(cuda_capture(torch.device("cuda", 0)))
+                scheduler = Scheduler(cuda_capture(torch.device("cuda", 0)), plan.MAX_CUDA_BATCH)
                 null_cuda.counts()
                 for text in (9, 12):
-                    generate(network, [make_job(model, network, seed, text=text) for seed in range(2)], scheduler)
+                    generate(network, [make_job(model, network, seed, text=text) for seed in range(takes)], scheduler)
                 counts = null_cuda.counts()
                 seen[f"{name} {precision}"] = [
                     scheduler.warnings,
@@ -301,5 +307,49 @@ def capture_each_model(paths, settings):
 
 @pytest.mark.parametrize("sm", [75, 86])
 def test_each_model_is_captured_once_and_without_an_allocation(on_card, folders, sm):
-    seen = on_card(capture_each_model, folders, [("bfloat16", "int8")], card=Card(sm=sm, vram=8192))
+    seen = on_card(capture_each_model, folders, [("bfloat16", "int8")], 2, card=Card(sm=sm, vram=8192))
     assert seen == {key: [[], 1, 0, 23] for key in seen} and len(seen) == 3
+
+
+@pytest.fixture(scope="module")
+def real_size(tmp_path_factory):
+    paths = {name: tmp_path_factory.mktemp(name) for name in FILES}
+    for name, path in paths.items():
+        hollow(catalog.find(name).repository.name, path)
+    return paths
+
+
+@pytest.mark.parametrize(
+    ("sm", "precision", "kv_cache", "takes"),
+    [(75, "int8", "auto", 1), (86, "bfloat16", "auto", 16), (86, "int4", "int8", 1)],
+)
+def test_the_real_sizes_are_captured_too(on_card, real_size, sm, precision, kv_cache, takes):
+    seen = on_card(capture_each_model, real_size, [(precision, kv_cache)], takes, card=Card(sm=sm, vram=8192))
+    assert seen == {key: [[], 1, 0, 23] for key in seen} and len(seen) == 3
+
+
+@every_model
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak from /proc")
+def test_loading_in_int8_peaks_near_what_stays_and_every_layer_runs_on_our_cpu_kernels(real_size, name):
+    script = r"""
+import re, sys, torch
+from pathlib import Path
+from support.language_models import ignore_progress, open_model, placements
+from mosstts.kernels.cpu import linear, probe
+from mosstts.runtime.lazy_module import LazyModule
+
+def kilobytes(key):
+    return int(re.search(key + r":\s+(\d+)", Path("/proc/self/status").read_text())[1])
+
+model, tensors = open_model(sys.argv[1], Path(sys.argv[2]))
+module = LazyModule("", model.network, tensors, placements(torch.device("cpu"), "int8", "sdpa", "int8")[0])
+assert probe.library()
+before = kilobytes("VmRSS")
+network = module.load(ignore_progress)
+assert network.backbone.cpu_passes._stack.int8_cache and isinstance(network.head, linear.CpuLinear)
+print((kilobytes("VmHWM") - before) / (kilobytes("VmRSS") - before))
+"""
+    if obstacle := cpu_probe.obstacle():
+        pytest.skip(obstacle)
+    command = [sys.executable, "-c", script, name, real_size[name]]
+    assert float(subprocess.run(command, cwd=ROOT / "tests", check=True, stdout=subprocess.PIPE).stdout) < 1.2

@@ -19,6 +19,7 @@ from ..layers.weights import TensorSource, Weights
 
 Module = TypeVar("Module", bound=nn.Module)
 SPARE_RAM_BYTES = 2 << 30  # what must stay free when weights are parked in RAM; ComfyUI leaves as much
+TRIM_STEP_BYTES = 16 << 20  # freed RAM is returned whenever loading has made the process this much larger
 
 
 class KeptState(Protocol):
@@ -103,8 +104,15 @@ class LazyModule(Generic[Module]):
 
     def _read(self, on_progress: OnProgress) -> Module:
         counter = itertools.count()
+        process = psutil.Process()
+        trimmed_bytes = process.memory_info().rss
 
         def report() -> None:
+            # Each converted piece of a float32 checkpoint leaves a hole that glibc does not use again.
+            nonlocal trimmed_bytes
+            if process.memory_info().rss > trimmed_bytes + TRIM_STEP_BYTES:
+                _return_freed_ram()
+                trimmed_bytes = process.memory_info().rss
             on_progress(Progress("loading", next(counter), len(self.tensor_names), self.name))
 
         module = self._build(Weights(self.source, self.placement, report))
