@@ -22,6 +22,7 @@ from mosstts.models.chatterbox.text import MultilingualText, TurboText
 from mosstts.models.cosyvoice import text as cosyvoice
 from mosstts.models.cosyvoice.config import CosyConfig
 from mosstts.models.cosyvoice.text import CosyText
+from mosstts.models.s3.byte_pairs import MAX_ID
 from mosstts.text import kanji, languages, model_tags
 
 START, STOP = 255, 0
@@ -140,7 +141,6 @@ def test_cosyvoice_gives_the_official_ids_with_the_real_tokenizer(real):
         assert official_cosy_ids(text, row["text"]) == row["ids"], row["text"]
     added = json.loads((described / "added_tokens.reconstructed.json").read_bytes())
     assert {tag: text.encode(tag) for tag in text.tags} == {tag: [added[tag]] for tag in added if "<|" not in tag}
-    assert text.vocabulary_size == max(added.values()) + 1
 
 
 def test_the_listed_tags_are_those_of_the_real_tokenizers(real):
@@ -169,14 +169,14 @@ def test_tags_are_one_token_and_control_tokens_stay_text(turbo_folder, multiling
     (turbo_folder / "added_tokens.json").write_text(json.dumps({"[laugh]": 259, "<|endoftext|>": 258}))
     turbo = TurboText(turbo_folder)
     assert [number for number in turbo.ids("<|endoftext|>[laugh][Laugh]", None) if number >= 258] == [259]
-    assert turbo.tags == ("[laugh]",) and turbo.vocabulary_size == 260
+    assert turbo.tags == ("[laugh]",)
 
     multilingual = MultilingualText(multilingual_folder)
     ids = multilingual.ids("[Sigh][fr][STOP][SPACE][cj_a]", "Thai")
     assert [number for number in ids if not 2 < number < START] == [START, 257, STOP]
 
     cosy = CosyText(cosy_folder)
-    first_added = cosy.vocabulary_size - len(cosyvoice.ADDED_TOKENS)
+    first_added = len(json.loads((cosy_folder / cosyvoice.TOKENIZER_FOLDER / "vocab.json").read_bytes()))
     ids = cosy.prompt("<|endofprompt|><strong>", "[breath]<|im_end|>", None).ids
     added = [cosyvoice.ADDED_TOKENS[number - first_added] for number in ids if number >= first_added]
     assert added == ["<|endofprompt|>", "[breath]", "<strong>"]
@@ -230,6 +230,7 @@ def test_an_empty_text_and_one_beyond_the_models_tables_are_refused(turbo_folder
         ("chatterbox", "Ça va ? Καλημέρα 안녕 שלום", "French", None),
         ("chatterbox", "Ça va ?", None, "Set language."),
         ("chatterbox", "你好。", None, None),
+        ("chatterbox", "你好。", "Cantonese", None),
         ("chatterbox", "Hello, 北京.", "English", "leaves out Chinese characters unless language is"),
         ("chatterbox", "ガラスのコーヒー。", "Japanese", None),
         ("chatterbox", "今日は。", "Japanese", "cannot read kanji"),
@@ -339,6 +340,6 @@ def test_a_damaged_tokenizer_is_read_or_refused(turbo_folder, multilingual_folde
         (folder / file).write_bytes(sound)
         (folder / file).write_bytes(damaged_file(folder / file, chance))
         text = kind(folder)
-        assert all(0 <= number < text.vocabulary_size for number in text.ids("The 你日 [sigh] é.", "Chinese"))
+        assert all(0 <= number < MAX_ID for number in text.ids("The 你日 [sigh] é.", "Chinese"))
 
     assert fuzz(file, 100, attempt) > 10

@@ -44,6 +44,3 @@ COSYVOICE_PINYIN = _bracketed(
     ēn ēng ě ěi ěn ěng ěr ī īn īng ō ōng ōu ū ūn ǎ ǎi ǎn ǎng ǎo ǐ ǐn ǐng ǒ ǒng ǒu ǔ ǔn ǘ ǚ ǜ"""
 )
 COSYVOICE_TAGS = COSYVOICE_SOUNDS + COSYVOICE_PHONEMES + COSYVOICE_PINYIN
-
-# By `ModelInfo.family`.
-FAMILY_TAGS = {"chatterbox_turbo": TURBO_TAGS, "chatterbox": MULTILINGUAL_TAGS, "cosyvoice": COSYVOICE_TAGS}

@@ -39,7 +39,6 @@ class TurboText:
         tags = {token: added[token] for token in added if not CONTROL_TOKEN.fullmatch(token)}
         self._tags = TagMatcher(tags)
         self.tags = tuple(tags)
-        self.vocabulary_size = max([self._byte_pairs.size - 1, *tags.values()]) + 1
 
     def ids(self, text: str, language: str | None = None) -> list[int]:
         """Turbo speaks only English, so `language` changes nothing."""
@@ -64,7 +63,6 @@ class MultilingualText:
         all_ids = [*vocabulary.values(), *self._added.values()]
         if not 0 <= min(all_ids) <= max(all_ids) < MAX_ID:
             raise config.refuse("a token has no valid id")
-        self.vocabulary_size = max(all_ids) + 1
         self.tags = tuple(tag for tag in MULTILINGUAL_TAGS if tag in self._added)
         self._tags = TagMatcher({" ": self._added["[SPACE]"], **{tag: self._added[tag] for tag in self.tags}})
 

@@ -40,7 +40,6 @@ class CosyText:
         added = {token: number for number, token in enumerate(ADDED_TOKENS, self._byte_pairs.size)}
         self._end_of_prompt = added[END_OF_PROMPT]
         self._tags = TagMatcher({tag: added[tag] for tag in self.tags})
-        self.vocabulary_size = self._byte_pairs.size + len(added)
 
     def encode(self, text: str) -> list[int]:
         """The ids of a user's text, in which tags count and control tokens do not."""
