@@ -23,7 +23,9 @@ def convolution(
 ) -> Convolution:
     """`weight` is [outputs, inputs, taps]. It and `bias` are in float32, on the CPU or the `meta` device."""
     library = cpu_probe.library_for(placement)
-    if library is not None and weight.shape[1] <= sequence_layout.MAX_INPUTS:
+    _, inputs, taps = weight.shape
+    is_plain_product = placement.storage == "float32" and taps == 1  # PyTorch's BLAS is the faster one for that
+    if library is not None and not is_plain_product and inputs <= sequence_layout.MAX_INPUTS:
         return CpuConvolution(library, CPU_NUMBERS[placement.storage], weight, bias, padding, dilation)
     device = placement.device
     dtype = torch.float32 if device.type == "cpu" else getattr(torch, placement.storage)
