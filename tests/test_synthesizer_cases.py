@@ -6,8 +6,14 @@ import pytest
 import torch
 from support import other_cases
 from support.other_cases import case, model_folder, recorded
-from support.synthesizers import synthesizer
+from support.synthesizers import snr, synthesizer
 
+import mosstts
+from mosstts.checkpoints.tensors import Tensors
+from mosstts.kernels.placement import Placement
+from mosstts.layers.weights import Weights
+from mosstts.models.chatterbox.speaker import S3Encoder, built_in_speaker, read_speaker, read_timbre
+from mosstts.models.chatterbox.voice_encoder import VoiceEncoder
 from mosstts.models.s3.timbre import Timbre
 
 pytestmark = other_cases.needs_cases
@@ -21,9 +27,6 @@ CHATTERBOX_TOLERANCES = {
     "waveform": 1e-4,
 }
 COSYVOICE_TOLERANCES = {"first_velocity": 1e-4, "mel": 1e-4, "f0": 1e-3, "source": 3e-4, "waveform": 1e-4}
-CHATTERBOX_CASES = [
-    name for name in other_cases.node_cases("chatterbox") if "reference_audio" not in case(name)["inputs"]
-]
 COSYVOICE_CASES = [*other_cases.node_cases("cosyvoice3"), "cosyvoice3-decode-faster", "cosyvoice3-decode-slower"]
 
 
@@ -60,8 +63,17 @@ def assert_recorded(actual, expected, tolerances):
 
 
 def chatterbox_timbre(name):
-    voice = torch.load(model_folder(case(name)["model"]) / "conds.pt", weights_only=True)["gen"]
-    return Timbre(voice["prompt_token"][0], voice["prompt_feat"][0], voice["embedding"][0])
+    """The reference's mel is recorded only in part, so the voice is read as an engine reads it."""
+    folder = model_folder(case(name)["model"])
+    if "reference_audio" not in case(name)["inputs"]:
+        return built_in_speaker(folder / "conds.pt").timbre
+    audio = mosstts.read_audio(other_cases.FOLDER / case(name)["inputs"]["reference_audio"])
+    exact = Placement(torch.device("cpu"), torch.float32, "float32")
+    s3_encoder = S3Encoder(Weights(Tensors.open(next(folder.glob("s3gen*"))), exact))
+    if "convert" in name:
+        return read_timbre(audio, s3_encoder, lambda: None)
+    voice_encoder = VoiceEncoder(Weights(Tensors.open(folder / "ve.safetensors"), exact))
+    return read_speaker(audio, voice_encoder, s3_encoder, "turbo" in name, lambda: None).timbre
 
 
 def cosyvoice_timbre(name):
@@ -70,7 +82,7 @@ def cosyvoice_timbre(name):
     return Timbre(tokens, reference["mel"].T[: 2 * len(tokens)], reference["speaker"])
 
 
-@pytest.mark.parametrize("name", CHATTERBOX_CASES)
+@pytest.mark.parametrize("name", other_cases.node_cases("chatterbox"))
 def test_chatterbox_gives_the_recorded_stages(name):
     expected = recorded(name)
     model = synthesizer(model_folder(case(name)["model"]))
@@ -102,6 +114,16 @@ def test_cosyvoice_gives_the_recorded_stages(name):
         "waveform": found["samples"][None],
     }
     assert_recorded(actual, expected, COSYVOICE_TOLERANCES)
+
+
+@pytest.mark.parametrize(("storage", "least_db"), [("float16", 55), ("int8", 30)])
+@pytest.mark.parametrize("name", [*other_cases.node_cases("chatterbox"), *COSYVOICE_CASES])
+def test_narrow_products_keep_the_recorded_mel(name, storage, least_db):
+    expected = recorded(name)
+    model = synthesizer(model_folder(case(name)["model"] or case(name)["codec"]), storage)
+    timbre = chatterbox_timbre(name) if name.startswith("chatterbox") else cosyvoice_timbre(name)
+    mel = model.mel(expected["tokens"], timbre, model.generator(case(name)["inputs"].get("seed", 0)), lambda: None)
+    assert snr(mel.T, expected["mel"]) > least_db
 
 
 def test_cosyvoice_vocodes_and_clips_a_loud_mel():

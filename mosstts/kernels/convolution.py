@@ -63,14 +63,17 @@ class Convolution(nn.Module):
 
 
 class TorchConvolution(Convolution):
-    """PyTorch's operators, in the dtype of the weights."""
+    """One matrix product with every frame's taps side by side, in the dtype of the weights.
 
-    weight: Tensor
+    cuDNN's convolution would make a new plan for every length, and by default rounds float32 to TF32.
+    """
+
+    weight: Tensor  # [outputs, taps * inputs]
     bias: Tensor | None
 
     def __init__(self, weight: Tensor, bias: Tensor | None, padding: Padding, dilation: int) -> None:
         super().__init__(weight.shape, padding, dilation)
-        self.register_buffer("weight", weight)
+        self.register_buffer("weight", _taps_first(weight))
         self.register_buffer("bias", bias)
         self.widened = False  # whether float16 weights are multiplied in float32
 
@@ -78,6 +81,13 @@ class TorchConvolution(Convolution):
         weight = self.weight.float() if self.widened else self.weight
         bias = None if self.bias is None else self.bias.to(weight.dtype)
         x = (x if prelude is None else prelude(x)).to(weight.dtype)
-        if self.taps == 1:
-            return F.linear(x, weight[..., 0], bias)
-        return F.conv1d(F.pad(x.mT, self.padding), weight, bias, dilation=self.dilation).mT
+        if self.taps > 1:
+            windows = F.pad(x, (0, 0, *self.padding)).unfold(1, self.dilation * (self.taps - 1) + 1, 1)
+            x = windows[..., :: self.dilation].mT.contiguous().flatten(2)
+        return F.linear(x, weight, bias)
+
+
+def _taps_first(weight: Tensor) -> Tensor:
+    if weight.is_meta:  # `joining.py` says why nothing is computed there
+        return torch.empty(len(weight), weight[0].numel(), dtype=weight.dtype, device="meta")
+    return weight.mT.flatten(1).contiguous()

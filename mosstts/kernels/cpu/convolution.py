@@ -2,7 +2,9 @@
 
 import functools
 import math
+from collections.abc import Sequence
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -77,22 +79,27 @@ class CpuConvolution(Convolution):
     def _pack(self, start: int, weight: Tensor) -> None:
         instruction_set = self.library.instruction_set
         panel_outputs = instruction_set.panel_outputs
-        weight = F.pad(weight.mT, (0, self._padded_inputs - self.inputs, 0, 0, 0, -len(weight) % panel_outputs))
-        levels, scales = self._rounded(weight.contiguous())
-        self._scales[0, start : start + len(levels)] = scales
-        words = self._words[start // panel_outputs :][: len(levels) // panel_outputs].permute(0, 3, 1, 2)
-        words[..., 1:] = levels.flatten().view(torch.int32).view(*words.shape[:3], -1)
-        offset = self.numbers.input_offset(instruction_set)
-        words[..., 0] = (levels.sum(2) * -offset).view(words.shape[:3]) if offset else 0
+        rows = _spare((padded(len(weight), panel_outputs), self.taps, self._padded_inputs), torch.float32).zero_()
+        rows[: len(weight), :, : self.inputs] = weight.mT
+        levels, scales = self._rounded(rows)
+        self._scales[0, start : start + len(rows)] = scales
 
-    def _rounded(self, weight: Tensor) -> tuple[Tensor, Tensor]:
-        """[outputs, taps, inputs] in the product's numbers, and what one unit of each output's is worth."""
+        words = self._words[start // panel_outputs :][: len(rows) // panel_outputs].permute(0, 3, 1, 2)
+        narrow = _spare(levels.shape, self.numbers.dtype).copy_(levels)
+        words[..., 1:] = narrow.view(torch.int32).view(*words.shape[:3], -1)
+        offset = self.numbers.input_offset(instruction_set)
+        words[..., 0] = (levels.sum(2).int() * -offset).view(words.shape[:3]) if offset else 0
+
+    def _rounded(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """[outputs, taps, inputs] as the product takes it, and what one unit of each output's weights is worth."""
         if self.numbers == FLOATS:
-            return weight, weight.new_ones(len(weight))
+            return rows, rows.new_ones(len(rows))
         if self.numbers == BYTES:
-            weight = (weight.view(-1, LINE_BYTES) @ _turning()).view(weight.shape)
-        scales = (weight.abs().amax((1, 2)) / self._max_level).clamp_(min=MIN_SCALE)
-        return (weight / scales[:, None, None]).round_().to(self.numbers.dtype), scales
+            lines = rows.view(-1, LINE_BYTES)
+            rows = torch.mm(lines, _turning(), out=_spare(lines.shape, torch.float32)).view(rows.shape)
+        peaks = torch.maximum(rows.amax((1, 2)), -rows.amin((1, 2)))
+        scales = (peaks / self._max_level).clamp_(min=MIN_SCALE)
+        return rows.div_(scales[:, None, None]).round_(), scales
 
     def _run(self, x: Tensor, prelude: Prelude | None, residual: Tensor | None, gate: Tensor | None) -> Tensor:
         instruction_set = self.library.instruction_set
@@ -170,6 +177,11 @@ class CpuConvolution(Convolution):
             sequence_rows=sequence_rows,
             zeros_in_front=self.padding[0],
         )
+
+
+def _spare(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+    """Memory for a piece, from NumPy. glibc cannot fit torch's aligned memory into the last piece's freed block."""
+    return torch.from_numpy(np.empty(math.prod(shape) * dtype.itemsize, np.uint8)).view(dtype).view(*shape)
 
 
 def _fused(prelude: Prelude | None) -> tuple[PreludeKind, Tensor | None, Tensor | None, float] | None:

@@ -45,7 +45,8 @@ class RelativeAttention(nn.Module):
             stop = min(start + QUERIES_AT_ONCE, frames)
             scores = for_distances[:, start:stop] @ distance_keys[:, frames - stop : 2 * frames - 1 - start].mT
             bias = _by_key(scores, frames)[None]
-            mixed.append(F.scaled_dot_product_attention(for_keys[None, :, start:stop], keys[None], values[None], bias))
+            some_queries = for_keys[None, :, start:stop].contiguous()  # torch 2.8's MPS kernel ignores their strides
+            mixed.append(F.scaled_dot_product_attention(some_queries, keys[None], values[None], bias))
         return self.out.added_to(x, torch.cat(mixed, 2).transpose(1, 2).flatten(2))
 
     @staticmethod

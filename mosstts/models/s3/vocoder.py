@@ -139,8 +139,8 @@ class Vocoder(nn.Module):
     def forward(self, mel: Tensor, source: Tensor, tick: Tick) -> Tensor:
         """The samples on the CPU. A chunk is filtered with the frames that it depends on, so no seam arises."""
         source = source.to(mel.device)
-        before = self._margin(0)
-        after = self._margin(1)
+        before = self.margin(0)
+        after = self.margin(1)
         chunks = []
         size = math.ceil(len(mel) / math.ceil(len(mel) / CHUNK_FRAMES))
         for start in range(0, len(mel), size):
@@ -150,7 +150,7 @@ class Vocoder(nn.Module):
             chunks.append(samples[(start - first) * SAMPLES_PER_FRAME :][: size * SAMPLES_PER_FRAME])
         return torch.cat(chunks).cpu()
 
-    def _margin(self, side: int) -> int:
+    def margin(self, side: int) -> int:
         """How many frames of the mel before (0) or after (1) its own a sample depends on."""
         reach = self.first.padding[side]
         for stage in self.stages:
