@@ -191,7 +191,7 @@ def test_an_instruction_wins_over_a_transcript_and_blank_ones_count_as_none(cosy
 
 def test_chinese_and_japanese_are_recognised_where_no_language_is_named(multilingual_folder):
     text = MultilingualText(multilingual_folder)
-    assert text.ids("你好。", None) == text.ids("你好。", "Cantonese") == text.ids("你好。", "Chinese")
+    assert text.ids("你好。", None) == text.ids("你好。", "Chinese")
     assert text.ids("はい。", None) == text.ids("はい。", "Japanese")
     assert len(text.ids("Yes.", None)) == len(text.ids("Yes.", "English")) - 1
 
@@ -230,7 +230,7 @@ def test_an_empty_text_and_one_beyond_the_models_tables_are_refused(turbo_folder
         ("chatterbox", "Ça va ? Καλημέρα 안녕 שלום", "French", None),
         ("chatterbox", "Ça va ?", None, "Set language."),
         ("chatterbox", "你好。", None, None),
-        ("chatterbox", "你好。", "Cantonese", None),
+        ("chatterbox", "你好。", "Cantonese", "reads the text as Chinese"),
         ("chatterbox", "Hello, 北京.", "English", "leaves out Chinese characters unless language is"),
         ("chatterbox", "ガラスのコーヒー。", "Japanese", None),
         ("chatterbox", "今日は。", "Japanese", "cannot read kanji"),

@@ -44,7 +44,7 @@ def _multilingual(model: str, text: str, language: str | None) -> list[str]:
             f"{model} cannot read kanji, so they are left out. Write them in kana, or install their readings "
             "with `python -m pip install pykakasi` and restart. That package is under the GPL."
         )
-    if language not in ("Japanese", "Chinese", "Cantonese") and HAN.search(text):
+    if language not in ("Japanese", "Chinese") and HAN.search(text):
         template = "{model} leaves out Chinese characters unless {language} is Chinese or Japanese."
         warnings.append(Message(template, model=model))
     if letters := _letters_outside(MULTILINGUAL_SCRIPTS, text):

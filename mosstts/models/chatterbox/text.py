@@ -112,7 +112,7 @@ def cleaned(text: str, rules: Sequence[tuple[str, str]], endings: str) -> str:
 def _language_code(text: str, language: str | None) -> str | None:
     """Japanese and Chinese are recognised where no language is named, because their characters would be lost."""
     if language is not None:
-        return "zh" if language == "Cantonese" else CODES.get(language)
+        return CODES.get(language)
     if KANA.search(text):
         return "ja"
     return "zh" if guess_language(text) == "zh" else None
