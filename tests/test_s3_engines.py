@@ -156,6 +156,15 @@ def test_every_file_belongs_to_the_fingerprint(name, folders, tmp_path):
     assert len(set(fingerprints)) == len(fingerprints)
 
 
+def test_takes_that_lost_their_kanji_are_not_resumed_once_pykakasi_is_there(folders, monkeypatch):
+    engine = load(folders["chatterbox"])
+    fingerprints = set()
+    for is_installed in (False, True):
+        monkeypatch.setattr("mosstts.text.kanji.can_read_kanji", lambda is_installed=is_installed: is_installed)
+        fingerprints.add(engine.fingerprint)
+    assert len(fingerprints) == 2
+
+
 def test_the_watermark_is_on_by_default(folders):
     marked, plain = mosstts.load(folders["chatterbox"], device="cpu"), load(folders["chatterbox"])
     assert marked.fingerprint != plain.fingerprint

@@ -13,6 +13,7 @@ from ...core.types import Audio, OnProgress, Request, Voice
 from ...decode.job import Job
 from ...engine.validation import require_context
 from ...runtime.lazy_module import LazyModule
+from ...text import kanji
 from ..local_engine import Setup
 from ..s3.engine import S3Engine, model_file, ticker, voice_of
 from ..s3.timbre import SAMPLES_PER_TOKEN, Timbre
@@ -113,7 +114,8 @@ class ChatterboxEngine(S3Engine):
                 module.evict(keep_in_ram=False)
 
     def other_digests(self, on_progress: OnProgress) -> list[str]:
-        return [self._voice_tensors.digest(on_progress), "marked" if self._is_marked else "unmarked"]
+        reads_kanji = self._edition is MULTILINGUAL and kanji.can_read_kanji()
+        return [self._voice_tensors.digest(on_progress), f"watermark {self._is_marked}", f"kanji {reads_kanji}"]
 
     def finish(self, samples: Tensor, converts: bool, tick: Callable[[], None]) -> Tensor:
         if self._edition is MULTILINGUAL and not converts:
