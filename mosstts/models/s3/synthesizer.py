@@ -18,9 +18,9 @@ from .timbre import FRAMES_PER_TOKEN, Timbre
 from .vocoder import Vocoder
 
 MAX_FRAMES = 15000  # five minutes, the reference included; CosyVoice3's noise ends there
-# The working memory, as measured at the real sizes. The fixed part is that of a chunk in the vocoder.
-BYTES_PER_FRAME = 64 << 10
-FIXED_BYTES = 288 << 20
+# The working memory, as measured at the real sizes. The vocoder runs after the flow, one chunk at a time.
+FLOW_BYTES_PER_FRAME = 96 << 10
+VOCODER_BYTES = 288 << 20
 
 
 def synthesizer_placement(model: Placement) -> Placement:
@@ -40,7 +40,7 @@ def synthesizer_placement(model: Placement) -> Placement:
 
 def working_bytes(frames: int) -> int:
     """The memory beside the weights that either synthesizer needs for so many frames, the reference's included."""
-    return FIXED_BYTES + frames * BYTES_PER_FRAME
+    return max(frames * FLOW_BYTES_PER_FRAME, VOCODER_BYTES)
 
 
 class Synthesizer(nn.Module):

@@ -71,8 +71,8 @@ def write_attend_all(code: Code) -> None:
         code.prefetch(_target_address(given, head, frame), HEAD_BYTES)
     for frame, offset, square in tile.squares(first):
         rows = [(_head_address(given, head, frame + row, 0) + offset).load(code.floats) for row in range(code.lanes)]
-        for index, column in enumerate(transposed(rows)):
-            (square + index * tile.row_bytes).store(column)
+        for channel, column in enumerate(transposed(rows)):
+            (square + channel * tile.row_bytes).store(column)
     query_scales = tile.round_queries() * (1 / math.sqrt(HEAD_SIZE))
 
     best = code.value(-3e38, tile.floats)
