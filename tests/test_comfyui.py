@@ -167,7 +167,7 @@ def test_comfyui_evicts_whole_parts_to_make_room_on_a_gpu(comfyui):
 
 def test_every_node_is_described(host):
     ours = {name: info for name, info in host.node_info.items() if name.startswith("MossTTS")}
-    assert len(ours) == 21
+    assert len(ours) == 22
     for info in ours.values():
         assert info["category"] == "audio/MOSS-TTS" and info["description"]
         tooltips = info.get("output_tooltips", [])  # the Save nodes have no outputs
