@@ -130,6 +130,14 @@ def test_replayed_graphs_give_the_tokens_of_eager_steps(opened, name, monkeypatc
         network.step(state, state.cache.capacity)
 
 
+def test_an_idle_row_of_a_graph_forgets_its_partner_outside_the_graph(opened, monkeypatch):
+    monkeypatch.setenv("MOSSTTS_KERNELS", "torch")
+    model, network = opened("chatterbox")
+    # The last job has rows 3 and 4. When it has left, a graph of four rows goes on.
+    jobs = [*(make_job(model, network, seed, guidance=0) for seed in range(3)), make_job(model, network, steps=2)]
+    assert tokens_of(generate(network, jobs, Scheduler(RecordingCapture()))) == tokens_of(generate(network, jobs))
+
+
 def test_guidance_takes_a_second_row_which_the_limits_count(opened):
     model, network = opened("chatterbox")
     plain, guided, other = (make_job(model, network, guidance=guidance) for guidance in (0, 3.0, 1.0))
