@@ -26,6 +26,7 @@ EXPECTED = {
     "Script": ("this is a test good morning how are you today good thank you", "f" * 10 + "m" * 3),
     "Dubbing": ("hello world thank you", "m" * 4),
     "Revoice a Video": ("hello world thank you", "m" * 4),
+    "LoRA": ("good morning this is a test", "a" * 6),
     "Remote Server": ("hello again this is a test how are you today", "m" * 10),
 }
 # The seconds of noise that tiny random weights give: 25 tokens, with Turbo's three more or Multilingual's one fewer.

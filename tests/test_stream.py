@@ -167,9 +167,9 @@ def test_bad_input_is_refused_before_the_first_piece_is_asked_for(demo):
 def test_a_voices_prompt_is_read_once_and_gives_the_same_samples(monkeypatch, kv_cache):
     engine, lengths, read = mosstts.load("demo", device="cpu", kv_cache=kv_cache), [], Network.read
 
-    def noting(network, cache, row, tokens, start, on_layer):
-        lengths.append(len(tokens) - start)
-        return read(network, cache, row, tokens, start, on_layer)
+    def noting(network, cache, row, job, part, *rest, **options):
+        lengths.append(len(part))
+        return read(network, cache, row, job, part, *rest, **options)
 
     def speak(text, name):
         lengths.clear()

@@ -11,7 +11,7 @@ from torch import Tensor
 from ..core.errors import CheckpointError
 from .config import FETCH_AGAIN, Config
 
-MAX_TOUCHED_BYTES = 48 << 20
+MAX_TOUCHED_BYTES = 24 << 20
 
 
 def read_pickle(path: Path) -> dict[str, Any]:

@@ -176,6 +176,9 @@ def _stand_in(info: ModelInfo, allowed: Sequence[Placement], capacity: int) -> M
 def _does_the_job(other: ModelInfo, refused: ModelInfo) -> bool:
     if other is catalog.DEMO:
         return False
+    # Chatterbox and CosyVoice3 have a watermark or needs of their own, so they stand in only for each other.
+    if bool(other.sizes.synthesizer) != bool(refused.sizes.synthesizer):
+        return False
     job = refused.tasks[0]
     # A model that clones speaks a dialogue one turn at a time.
     return job in other.tasks or (job == "dialogue" and other.can(Ability.CLONE))

@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 
 import mosstts
 from mosstts.audio.signal import conform
+from mosstts.engine import catalog
 
 from .comfy_host import read_wav
 from .paths import CONFORMANCE, MODELS, ROOT
@@ -66,6 +67,8 @@ def request_of(case):
     for name, (_, options) in node.INPUT_TYPES()["required"].items():
         if name in ("enable_duration_control", "duration_tokens"):
             inputs.setdefault(name, options["default"])
+    if case["node"] == "MossTTSGenerate":
+        inputs["model"] = catalog.find(case.get("model_variant") or catalog.TTS.name)
     return replace(node().request([], **inputs), sampling=replace(node.SAMPLING, **given), **common)
 
 

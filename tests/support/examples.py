@@ -10,6 +10,7 @@ from mosstts.audio.signal import conform
 from mosstts.engine import catalog
 
 from . import s3_checkpoints
+from .adapters import trained, write_adapter
 from .cases import demo_voice
 from .documents import srt, write_video
 from .paths import DEMO, ROOT, whisper_folder
@@ -36,6 +37,7 @@ def supply_files(host):
         write_video(inputs / "film.mp4", 6)
         write_video(inputs / "talk.mp4", 6, conform(demo_voice("female").audio, 44100, 1).samples[0].numpy())
     VoiceLibrary(host.base / "user" / "moss-tts" / "voices").save(demo_voice("female"), "Narrator")
+    write_adapter(host.base / "models" / "loras" / "slight", trained(DEMO / "model")[0], lora_alpha=0.1)
     for name in s3_checkpoints.NAMES:
         if not (folder := host.base / "models" / "moss-tts" / f"tiny-{name}").exists():
             s3_checkpoints.tiny(name, folder)
@@ -56,6 +58,8 @@ def for_demo(graph, server):
             changes[key] = {"file": "talk.mp4" if is_transcribed else "film.mp4"}
         if graph[key]["class_type"] == "MossTTSBook":
             changes[key] = {"file": "story.txt"}
+        if graph[key]["class_type"] == "MossTTSLoadLoRA":
+            changes[key] = {"lora": "slight"}
         if graph[key]["class_type"] == "MossTTSCorrectText":
             changes[key] = {"text": SUBTITLES}
     for key, node in graph.items():
