@@ -6,7 +6,7 @@ from typing import Any
 from ..mosstts import Request, Voice
 from ..mosstts.core.messages import Message
 from ..mosstts.core.types import MAX_TOKENS
-from ..mosstts.engine.catalog import Ability, ModelInfo
+from ..mosstts.engine.model_info import Ability, ModelInfo
 from ..utils.audio_utils import ComfyAudio, chosen_voice, to_voice
 from ..utils.pipe import Pipe
 from . import widgets

@@ -6,6 +6,7 @@ from typing import Any
 from ..mosstts import load
 from ..mosstts.core.types import KV_CACHES, PRECISIONS
 from ..mosstts.engine import catalog
+from ..mosstts.engine.model_info import ModelInfo
 from ..mosstts.models.loading import CUDA_GRAPHS
 from ..utils import backend, folders
 from ..utils.constants import AUTO, CATEGORY, PIPE
@@ -93,7 +94,7 @@ def _required_inputs() -> widgets.Inputs:
     }
 
 
-def _download_gb(model: catalog.ModelInfo) -> float:
+def _download_gb(model: ModelInfo) -> float:
     return model.sizes.download_gb + (model.codec.download_gb if model.codec else 0)
 
 

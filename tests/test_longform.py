@@ -15,7 +15,7 @@ from mosstts import Audio, GenerationError, InputError, Request
 from mosstts.audio.loudness import CEILING, loudness
 from mosstts.core.types import MAX_TEXT_CHARS, Heard
 from mosstts.engine import catalog
-from mosstts.engine.catalog import Ability
+from mosstts.engine.model_info import Ability
 
 MALE = (demo_voice("male"),)
 THREE = "One two three.\n\nRed green blue yellow, thank you.\n\nHello world."

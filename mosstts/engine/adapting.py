@@ -11,7 +11,7 @@ from ..text.dialogue import TYPED_TAG
 from ..text.language_signs import tell_language
 from ..text.languages import language_name
 from . import catalog
-from .catalog import Ability, ModelInfo
+from .model_info import Ability, ModelInfo
 from .references import no_voice_error, within_limits
 from .text_warnings import text_warnings
 from .validation import require_guidance, validate_for_model, validate_request

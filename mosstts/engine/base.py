@@ -9,8 +9,8 @@ import torch
 from ..checkpoints.tokenizer import Tokenizer
 from ..core.errors import InputError
 from ..core.types import Audio, OnProgress, Request, Take, Voice, ignore_progress
-from .catalog import ModelInfo
 from .live import LiveBatch, WholeTakes
+from .model_info import ModelInfo
 
 
 class Fingerprints(NamedTuple):

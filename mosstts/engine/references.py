@@ -6,7 +6,7 @@ from ..audio import silence
 from ..core.errors import InputError
 from ..core.messages import Message
 from ..core.types import Voice
-from .catalog import ModelInfo
+from .model_info import ModelInfo
 
 
 def within_limits(voice: Voice, model: ModelInfo) -> tuple[Voice, list[str]]:

@@ -8,7 +8,7 @@ from ..core.messages import Message
 from ..text import kanji
 from ..text.guessing import HAN
 from ..text.language_signs import tell_language
-from .catalog import ModelInfo
+from .model_info import ModelInfo
 
 HIRAGANA = re.compile("[\u3041-\u3096]")
 # Scripts, as the first word of their letters' Unicode names.

@@ -25,7 +25,7 @@ from ..core.types import (
     to_request_frames,
 )
 from ..text import dialogue
-from .catalog import Ability, ModelInfo
+from .model_info import Ability, ModelInfo
 
 MAX_WORD_CHARS = 1000
 MAX_WHOLE_RECORDING_MINUTES = 60  # more than the context of any model holds

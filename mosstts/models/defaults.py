@@ -3,7 +3,8 @@
 import psutil
 import torch
 
-from ..engine.catalog import LOCAL_V15, NANO, ModelInfo
+from ..engine.catalog import LOCAL_V15, NANO
+from ..engine.model_info import ModelInfo
 from ..runtime.device import find_device, placements
 from ..runtime.memory import Memory
 from . import sizing

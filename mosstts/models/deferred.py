@@ -11,7 +11,7 @@ from ..checkpoints.tokenizer import Tokenizer
 from ..core.types import Audio, OnProgress, Request, Take, Voice
 from ..engine.adapting import adapt_request
 from ..engine.base import Engine, Fingerprints
-from ..engine.catalog import ModelInfo
+from ..engine.model_info import ModelInfo
 from ..engine.validation import require_first_frame
 from ..kernels.placement import Placement
 from ..runtime import plan

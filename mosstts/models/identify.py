@@ -12,7 +12,8 @@ from ..checkpoints.config import Config
 from ..checkpoints.foreign import READABLE_SUFFIXES
 from ..core.errors import CheckpointError
 from ..core.messages import Message
-from ..engine.catalog import CHATTERBOX, CHATTERBOX_TURBO, COSYVOICE3, DEMO, DEMO_FOLDER, MODELS, ModelInfo, find
+from ..engine.catalog import CHATTERBOX, CHATTERBOX_TURBO, COSYVOICE3, DEMO, DEMO_FOLDER, MODELS, find
+from ..engine.model_info import ModelInfo
 
 REMEDY = "Name the folder that holds one model's files, as its page on the hub has them."
 # Relatives of our models that the engine does not run: a file that shows each, its name, and the model to use.

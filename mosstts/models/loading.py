@@ -16,7 +16,8 @@ from ..core.errors import CheckpointError, InputError
 from ..core.messages import Message
 from ..core.storage import is_same_file
 from ..core.types import OnProgress, Request, ignore_progress
-from ..engine.catalog import DEMO, DEMO_FOLDER, Ability, ModelInfo
+from ..engine.catalog import DEMO, DEMO_FOLDER
+from ..engine.model_info import Ability, ModelInfo
 from .locating import Located, locate
 
 # The modules that import torch are imported on use, so that the command starts quickly.

@@ -15,7 +15,8 @@ from ..checkpoints.tensors import Tensors
 from ..core.messages import Message
 from ..core.types import OnProgress, ignore_progress
 from ..engine.base import Engine, Fingerprints
-from ..engine.catalog import DEMO_FOLDER, ModelInfo
+from ..engine.catalog import DEMO_FOLDER
+from ..engine.model_info import ModelInfo
 from ..kernels.placement import Placement
 from ..layers.weights import Weights
 from ..runtime.lazy_module import LazyModule, Module

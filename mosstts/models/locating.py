@@ -10,7 +10,8 @@ from ..checkpoints.store import Store
 from ..core.errors import InputError
 from ..core.types import OnProgress
 from ..engine import catalog
-from ..engine.catalog import DEMO_FOLDER, ModelInfo
+from ..engine.catalog import DEMO_FOLDER
+from ..engine.model_info import ModelInfo
 from .identify import identify
 
 REPOSITORY_ID = re.compile(r"[A-Za-z0-9][\w.-]*/[A-Za-z0-9][\w.-]*", re.ASCII)

@@ -10,7 +10,7 @@ from ..checkpoints.tensors import Tensors
 from ..core.errors import InputError
 from ..core.messages import Message
 from ..engine import catalog
-from ..engine.catalog import Ability, ModelInfo
+from ..engine.model_info import Ability, ModelInfo
 from .identify import repository_name
 from .locating import Located
 

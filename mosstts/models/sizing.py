@@ -13,7 +13,7 @@ from ..core.messages import Message
 from ..core.types import Request
 from ..decode.job import planned_positions
 from ..engine import catalog
-from ..engine.catalog import Ability, ModelInfo, WeightSizes
+from ..engine.model_info import Ability, ModelInfo, WeightSizes
 from ..engine.validation import require_context
 from ..kernels.placement import Placement
 from ..layers.cache import CacheShape

@@ -7,7 +7,7 @@ from ..core.messages import Message
 from ..core.types import Request, Voice
 from ..documents.subtitles import spoken_text
 from ..engine.adapting import AdmittedRequest, adapt_request
-from ..engine.catalog import Ability, ModelInfo
+from ..engine.model_info import Ability, ModelInfo
 from ..engine.references import within_limits
 from ..engine.validation import TEXT_INPUTS, require_usable_whole, validate_length, validate_voice
 from ..text.delivery import without_marks

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from ..core.errors import InputError
 from ..core.types import Voice
 from ..engine.adapting import recommend_model
-from ..engine.catalog import Ability, ModelInfo
+from ..engine.model_info import Ability, ModelInfo
 from ..text.names import name_key
 from ..voices.library import VoiceLibrary
 from .admission import admit_voice

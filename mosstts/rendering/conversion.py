@@ -9,7 +9,7 @@ from ..core.messages import Message
 from ..core.types import MAX_SEED, WAITING_STAGES, Audio, OnProgress, Progress, Voice, ignore_progress
 from ..engine import catalog
 from ..engine.base import Engine
-from ..engine.catalog import Ability, ModelInfo
+from ..engine.model_info import Ability, ModelInfo
 from ..engine.references import no_voice_error
 from ..engine.validation import require_range, validate_voice
 from .admission import admit_voice

@@ -15,7 +15,7 @@ from ..core.messages import Message
 from ..core.types import DEFAULT_DUCK_DB, DUB_PACES, MAX_DUCK_DB, Audio, OnProgress, Progress, Request, Voice
 from ..documents.subtitles import parse_subtitles, whole_sentences
 from ..engine.base import Engine
-from ..engine.catalog import Ability
+from ..engine.model_info import Ability
 from ..engine.validation import require_range
 from ..text.names import is_one_slip_from, name_key, split_name
 from ..text.omissions import report_lines

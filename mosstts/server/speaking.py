@@ -9,8 +9,8 @@ from ..core.messages import Message
 from ..core.types import Audio, OnProgress, Request, Take, Voice
 from ..engine.adapting import with_guidance
 from ..engine.base import Engine
-from ..engine.catalog import Ability, ModelInfo
 from ..engine.live import LiveBatch
+from ..engine.model_info import Ability, ModelInfo
 from ..rendering.options import DEFAULT_LUFS, Options
 from ..rendering.report import RenderStats
 from ..rendering.streaming.pieces import Pieces, in_seconds, wait_for

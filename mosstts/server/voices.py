@@ -12,7 +12,7 @@ from ..core.errors import InputError
 from ..core.storage import writing
 from ..core.types import Audio, Request, Voice
 from ..engine.base import Engine
-from ..engine.catalog import Ability
+from ..engine.model_info import Ability
 from ..rendering.options import Options
 from ..rendering.streaming.speech import live_speech
 from ..text.names import name_key

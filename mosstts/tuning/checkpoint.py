@@ -16,7 +16,7 @@ from ..core.errors import InputError
 from ..core.messages import Message
 from ..core.types import OnProgress, Progress, ignore_progress
 from ..engine.base import Engine
-from ..engine.catalog import ModelInfo
+from ..engine.model_info import ModelInfo
 from ..engine.validation import require_range
 from ..kernels.quantized import Int4
 from ..layers.weights import Weights

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..core.types import Audio, OnProgress, Request, Task, Voice
 from ..decode.job import Generated, Job
-from ..engine.catalog import Ability, ModelInfo
+from ..engine.model_info import Ability, ModelInfo
 from ..models.moss.engine import MossEngine
 from ..runtime.computing import computing
 

@@ -12,7 +12,7 @@ from ..audio.signal import REFERENCE_LEVEL_DB
 from ..audio.silence import MAX_SEARCH_SECONDS
 from ..core.messages import Message
 from ..core.types import Audio, Voice, from_request_frames
-from ..engine.catalog import ModelInfo
+from ..engine.model_info import ModelInfo
 from ..text.languages import expected_frames
 from .music import has_held_notes
 

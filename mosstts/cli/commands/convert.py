@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ...engine import catalog
-from ...engine.catalog import Ability
+from ...engine.model_info import Ability
 from .flags import VOICE_HELP, add_loading
 from .status import StatusLine
 

@@ -13,9 +13,9 @@ from ...core.storage import default_folder
 from ...core.types import Listener, Request, Sampling, Voice
 from ...documents.document import Document
 from ...documents.files import read_as_typed, read_document
-from ...engine import catalog
 from ...engine.adapting import with_guidance
 from ...engine.base import Engine
+from ...engine.model_info import Ability, ModelInfo
 from ...models.defaults import default_model
 from ...models.loading import load
 from ...rendering.options import Options
@@ -37,7 +37,7 @@ def open_model(name: str, flags: Namespace, status: StatusLine, defer_download: 
     return load(name, memory=_memory(flags), on_progress=status, defer_download=defer_download, **settings)
 
 
-def open_engine(flags: Namespace, status: StatusLine, default: catalog.ModelInfo | None = None) -> Engine:
+def open_engine(flags: Namespace, status: StatusLine, default: ModelInfo | None = None) -> Engine:
     """The engine that the flags choose. Its model is downloaded only once a request has passed its checks."""
     if flags.server:
         return _connect(flags, status)
@@ -108,7 +108,7 @@ def open_main_voice(flags: Namespace) -> tuple[Voice, ...]:
 
 def check_transcript(flags: Namespace, status: StatusLine, engine: Engine) -> None:
     """Warns of a --transcript that the model has no use for outside a dialogue."""
-    if flags.transcript and not engine.info.can(catalog.Ability.TRANSCRIPT):
+    if flags.transcript and not engine.info.can(Ability.TRANSCRIPT):
         status.warn("--transcript was ignored: only a dialogue uses it, or CosyVoice3.")
 
 

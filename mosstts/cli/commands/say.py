@@ -11,6 +11,7 @@ from pathlib import Path
 from ...core.errors import InputError
 from ...core.types import MAX_SPEAKERS, Request, Task
 from ...engine import catalog
+from ...engine.model_info import ModelInfo
 from ...text.dialogue import speakers, tidy_tags
 from .flags import (
     GUIDANCE_HELP,
@@ -94,7 +95,7 @@ def run(flags: Namespace, status: StatusLine) -> None:
         )
 
 
-def _model_for_job(flags: Namespace) -> catalog.ModelInfo | None:
+def _model_for_job(flags: Namespace) -> ModelInfo | None:
     """The default model for a sound or a designed voice. For speech it depends on the machine."""
     if flags.task == "sound":
         return catalog.SOUND_EFFECT_V2
@@ -130,7 +131,7 @@ def _typed_text(text: str) -> str:
     return text
 
 
-def _with_task(request: Request, chosen: Task | None, model: catalog.ModelInfo) -> Request:
+def _with_task(request: Request, chosen: Task | None, model: ModelInfo) -> Request:
     """The request with the task that was chosen or inferred, and with as many speakers as it has tags or voices."""
     tagged_speakers = speakers(tidy_tags(request.text))
     task = chosen or _infer_task(request, bool(tagged_speakers), model)
@@ -140,7 +141,7 @@ def _with_task(request: Request, chosen: Task | None, model: catalog.ModelInfo) 
     return replace(request, task=task, speaker_count=min(speaker_count, MAX_SPEAKERS))
 
 
-def _infer_task(request: Request, has_tags: bool, model: catalog.ModelInfo) -> Task:
+def _infer_task(request: Request, has_tags: bool, model: ModelInfo) -> Task:
     if has_tags:
         return "dialogue"
     if request.instruction and not model.needs_reference and not model.has_own_voice:

@@ -17,6 +17,7 @@ from ... import __version__
 from ...checkpoints.store import Store
 from ...core.storage import default_folder
 from ...engine import catalog
+from ...engine.model_info import ModelInfo
 from ...kernels import selection
 from ...kernels.cpu import probe as cpu_probe
 from ...kernels.cuda import probe
@@ -107,7 +108,7 @@ def _folder(path: Path) -> str:
     return f"{shown} ({shutil.disk_usage(existing).free / 1e9:.0f} GB free)"
 
 
-def _fit(model: catalog.ModelInfo, allowed: list[Placement], capacity: int) -> str:
+def _fit(model: ModelInfo, allowed: list[Placement], capacity: int) -> str:
     """What the memory plan would choose for the model."""
     chosen = sizing.best_estimate(model, allowed, capacity)
     if chosen is None:
@@ -118,7 +119,7 @@ def _fit(model: catalog.ModelInfo, allowed: list[Placement], capacity: int) -> s
     return f"fits in {storage}, tightly ({chosen.least / GIB:.1f} to {chosen.together / GIB:.1f} GiB)"
 
 
-def _presence(model: catalog.ModelInfo) -> str:
+def _presence(model: ModelInfo) -> str:
     repositories = [entry.repository for entry in (model, model.codec) if entry and entry.repository]
     store = Store.default()
     return "ready" if all(store.find(repository) for repository in repositories) else "not downloaded"

@@ -14,7 +14,8 @@ from ...core.types import Audio, Listener, OnProgress, Progress, Request, Sampli
 from ...decode.job import Job
 from ...decode.sampling import Sampler
 from ...engine.base import Engine
-from ...engine.catalog import DEMO_FOLDER, Ability
+from ...engine.catalog import DEMO_FOLDER
+from ...engine.model_info import Ability
 from ...listening.matching import compare
 from ...models.moss.engine import MossEngine
 from ...runtime.computing import computing

@@ -8,7 +8,7 @@ from torch import Tensor
 from ...decode.job import Generated, Job
 from ...decode.network import Network, Token
 from ...decode.state import DecodeState
-from ...engine.catalog import ModelInfo
+from ...engine.model_info import ModelInfo
 from ...kernels.joining import concatenate
 from ...layers.embedding import TokenEmbedding
 from ...layers.transformer import Transformer

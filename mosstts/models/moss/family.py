@@ -10,7 +10,7 @@ from ...checkpoints.tokenizer import Tokenizer
 from ...core.types import Request
 from ...decode.job import Generated, Job
 from ...decode.network import Network
-from ...engine.catalog import ModelInfo
+from ...engine.model_info import ModelInfo
 from ...layers.transformer import TransformerSpec
 from ...layers.weights import Weights
 

@@ -9,7 +9,7 @@ from ...checkpoints.config import Config
 from ...checkpoints.tokenizer import BytePairTokenizer
 from ...core.types import Request
 from ...decode.job import Job
-from ...engine.catalog import ModelInfo
+from ...engine.model_info import ModelInfo
 from ...layers.weights import StoredTable, Weights
 from ..local_engine import Setup
 from ..qwen import qwen_spec

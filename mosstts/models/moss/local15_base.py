@@ -12,7 +12,7 @@ from ...decode.depth import DepthModel, DepthPass
 from ...decode.job import Generated, Job
 from ...decode.network import Network, Token
 from ...decode.state import DecodeState
-from ...engine.catalog import ModelInfo
+from ...engine.model_info import ModelInfo
 from ...kernels.joining import concatenate
 from ...layers.embedding import TokenEmbedding
 from ...layers.module_list import ModuleList

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ...checkpoints.config import Config
 from ...checkpoints.tokenizer import SentencePieceTokenizer
-from ...engine.catalog import ModelInfo
+from ...engine.model_info import ModelInfo
 from ..gpt2 import gpt2_spec
 from ..local_engine import Setup
 from .engine import MossEngine

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from ...core.types import Audio, Request
-from ...engine.catalog import Ability, ModelInfo
+from ...engine.model_info import Ability, ModelInfo
 from ...text import dialogue
 
 

@@ -11,7 +11,7 @@ from ...checkpoints.config import Config
 from ...checkpoints.tokenizer import BytePairTokenizer
 from ...core.types import Request
 from ...decode.job import Job
-from ...engine.catalog import ModelInfo
+from ...engine.model_info import ModelInfo
 from ..qwen import qwen_spec
 from .family import Encode, Family
 from .prompt import PromptBuilder

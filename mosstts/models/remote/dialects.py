@@ -16,7 +16,7 @@ from ...core.errors import InputError
 from ...core.messages import Field, Message
 from ...core.types import FRAMES_PER_SECOND, Audio, Request, Sampling, Voice
 from ...engine import catalog
-from ...engine.catalog import Ability, ModelInfo
+from ...engine.model_info import Ability, ModelInfo
 from ...text import dialogue
 from . import take_json, wav
 from .transport import Reply

@@ -10,7 +10,7 @@ from ...core.errors import InputError, ServerError
 from ...core.messages import Message
 from ...core.types import OnProgress, Progress
 from ...engine import catalog
-from ...engine.catalog import ModelInfo
+from ...engine.model_info import ModelInfo
 from . import transport
 from .concurrency import run_all
 from .dialects import DIALECTS

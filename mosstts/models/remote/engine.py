@@ -12,7 +12,7 @@ from ...core.types import MAX_CONCURRENCY, Audio, Ending, OnProgress, Progress, 
 from ...engine import catalog
 from ...engine.adapting import adapt_request
 from ...engine.base import Engine, Fingerprints
-from ...engine.catalog import ModelInfo
+from ...engine.model_info import ModelInfo
 from ...engine.validation import require_range
 from . import transport, wav
 from .concurrency import run_all

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import cycle
 
-from ...engine.catalog import ModelInfo
+from ...engine.model_info import ModelInfo
 from .segments import Passage, Segment
 
 GOOD_SECONDS = 8

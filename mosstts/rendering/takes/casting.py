@@ -12,7 +12,7 @@ from ...core.messages import Message
 from ...core.types import Request, Voice
 from ...engine.adapting import recommend_model
 from ...engine.base import Engine
-from ...engine.catalog import Ability
+from ...engine.model_info import Ability
 from ...engine.references import no_voice_error
 from ...engine.text_warnings import text_warnings
 from ...text.language_signs import language_of_piece
