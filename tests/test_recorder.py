@@ -12,6 +12,7 @@ import mosstts
 from mosstts import GenerationError, InputError, Progress, Request, Sampling
 from mosstts.documents.chapter import Chapter
 from mosstts.engine import adapting, catalog
+from mosstts.engine.model_info import Ability
 from mosstts.rendering.book import render_book
 
 VOICES = (buzzing_voice(),)
@@ -81,7 +82,7 @@ def test_what_the_engine_gets_would_pass_its_checks_unchanged(job):
         catalog.REALTIME,
         catalog.VOICE_GENERATOR,
     ):
-        if options and not model.can(catalog.Ability.CLONE):
+        if options and not model.can(Ability.CLONE):
             continue
         engine = Buzzer(model)
         for variant in variants:

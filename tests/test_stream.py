@@ -21,7 +21,7 @@ from mosstts.audio.loudness import CEILING, loudness
 from mosstts.core.types import ignore_progress
 from mosstts.decode import prefix_cache
 from mosstts.decode.network import Network
-from mosstts.engine.catalog import Ability
+from mosstts.engine.model_info import Ability
 from mosstts.models.moss.take_decoder import TakeDecoder
 from mosstts.rendering.streaming.pieces import wait_for
 from mosstts.runtime.plan import WORKING_BYTES

@@ -18,6 +18,7 @@ from mosstts.cli.diagnostics import comparison, verification
 from mosstts.cli.diagnostics.verification import SIMPLE_SENTENCES
 from mosstts.core.types import Heard, Take, ignore_progress
 from mosstts.engine import catalog
+from mosstts.engine.model_info import Ability
 
 FIRST, SECOND, THIRD = SIMPLE_SENTENCES
 WRONG = "Nothing like it at all."
@@ -103,7 +104,7 @@ def test_every_model_is_given_its_own_task_and_clones_only_if_it_can(info):
         assert request.task == task
         assert request.text.startswith("[S1] ") == (task == "dialogue")
         assert bool(request.instruction) == (task == "design")
-    assert any(request.voices for request in engine.requests) == info.can(catalog.Ability.CLONE)
+    assert any(request.voices for request in engine.requests) == info.can(Ability.CLONE)
     assert all(request.voices for request in engine.requests) == info.needs_reference
 
 
