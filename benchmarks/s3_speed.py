@@ -6,7 +6,6 @@ python benchmarks/s3_speed.py --model cosyvoice3 --folder DIR --official-python 
 
 import argparse
 import json
-import platform
 import sys
 import tempfile
 from functools import partial
@@ -15,7 +14,7 @@ from pathlib import Path
 import measure
 import torch
 from safetensors.torch import load_file, save_file
-from speed import Order, Result, Row
+from speed import Order, Result, Row, machine, measure_rows
 
 import mosstts
 from mosstts.cli.diagnostics.comparison import run_watched
@@ -44,15 +43,8 @@ def main() -> None:
         mosstts.write_audio(measure.reference(), reference)
         official_order = {**order, "reference": str(reference)}
         rows.insert(0, Row("official", partial(run, options.official_python, "s3_official.py", official_order)))
-    # Each round runs every row once, so that a slow spell of the machine does not fall on one peer alone.
-    for _ in range(options.rounds):
-        for row in rows:
-            row.measure_again()
-            print(row.name, row.best, file=sys.stderr, flush=True)
-
-    name = torch.cuda.get_device_name(device) if device.type == "cuda" else platform.machine()
-    processor = f"{torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads"
-    print(f"{options.model} on {name}, {processor}, torch {torch.__version__}, {options.steps} tokens\n")
+    measure_rows(rows, options.rounds)
+    print(f"{options.model} on {machine(device)}, {options.steps} tokens\n")
     print(f"| {HEADINGS} |\n{'|---' * 9}|")
     for row in rows:
         print(f"| {' | '.join(cells(row, rows[0].best if options.official_python else None))} |")

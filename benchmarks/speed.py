@@ -53,19 +53,26 @@ def main() -> None:
     bandwidth = read_bandwidth(device)
     torch.cuda.empty_cache()
     rows = plan_rows(options, device, bandwidth)
-    # Each round runs every row once, so that a slow spell of the machine does not fall on one peer alone.
-    for _ in range(options.rounds):
-        for row in rows:
-            row.measure_again()
-            print(row.name, row.best, file=sys.stderr, flush=True)
-
-    name = torch.cuda.get_device_name(device) if device.type == "cuda" else platform.machine()
-    processor = f"{torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads"
-    print(f"{options.model} on {name}, {processor}, torch {torch.__version__}, reading {bandwidth / 1e9:.0f} GB/s\n")
+    measure_rows(rows, options.rounds)
+    print(f"{options.model} on {machine(device)}, reading {bandwidth / 1e9:.0f} GB/s\n")
     print(f"| {HEADINGS} |\n{'|---' * 8}|")
     baseline = rows[0].best if options.official_python else None
     for row in rows:
         print(f"| {' | '.join(cells(row, baseline))} |")
+
+
+def measure_rows(rows: list[Row], rounds: int) -> None:
+    """Each round runs every row once, so that a slow spell of the machine does not fall on one peer alone."""
+    for _ in range(rounds):
+        for row in rows:
+            row.measure_again()
+            print(row.name, row.best, file=sys.stderr, flush=True)
+
+
+def machine(device: torch.device) -> str:
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else platform.machine()
+    processor = f"{torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads"
+    return f"{name}, {processor}, torch {torch.__version__}"
 
 
 def plan_rows(options: argparse.Namespace, device: torch.device, bandwidth: float) -> list[Row]:

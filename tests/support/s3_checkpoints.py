@@ -110,6 +110,8 @@ def _random(name, shape, generator):
         return torch.tensor(0)
     if name.endswith("_mel_filters"):
         return torch.rand(shape, generator=generator) / 100
+    if name == "tokenizer.window":
+        return torch.hann_window(shape[0])
     if name.endswith("inv_freq"):
         return 10000 ** -(torch.arange(shape[0]) / shape[0])
     if name.endswith("classifier.bias"):
