@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from support import s3_checkpoints
 from support.folders import copy, edit_tensors
 from support.paths import DEMO
 
@@ -39,6 +40,20 @@ def test_gguf_is_refused_unless_it_only_lies_beside_the_weights(tmp_path):
     (model / "model.safetensors").unlink()
     with pytest.raises(CheckpointError, match="holds GGUF weights"):
         load(model)
+
+
+@pytest.mark.parametrize(("name", "file"), [("chatterbox-turbo", "t3_turbo_v1.safetensors"), ("cosyvoice3", "llm.pt")])
+def test_gguf_in_place_of_the_language_model_alone(name, file, tmp_path):
+    folder = s3_checkpoints.tiny(name, tmp_path / name)
+    (folder / file).rename(folder / "q4.gguf")
+    with pytest.raises(CheckpointError, match=r"q4\.gguf holds GGUF weights"):
+        mosstts.load(folder)
+
+
+def test_cosyvoices_empty_config_does_not_hide_that_its_yaml_is_missing(tmp_path):
+    (tmp_path / "config.json").write_text("{}")
+    with pytest.raises(CheckpointError, match=r"nor any of .*cosyvoice3\.yaml"):
+        mosstts.load(tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -163,6 +163,17 @@ def test_a_change_to_a_tensor_that_is_never_read_is_named(tmp_path):
     assert any("embed_tokens.weight, which plays no part" in warning for warning in engine.warnings)
 
 
+def test_a_file_that_is_named_wins_over_the_usual_one(tmp_path):
+    factors, products = trained(DELAY)
+    lora = write_adapter(tmp_path / "lora", factors)
+    (lora / "adapter_model.safetensors").rename(lora / "epoch5.safetensors")
+    with pytest.raises(CheckpointError, match="give the file of its weights that name"):
+        delay(lora=lora)
+    write_adapter(lora, trained(DELAY, seed=1)[0])
+    engine = delay(lora=f'"{lora / "epoch5.safetensors"}"')
+    assert_same_weights(engine, merged_by_hand(DELAY, tmp_path / "merged", (SCALE, products)))
+
+
 def test_a_failed_training_is_named(tmp_path):
     factors, _ = trained(DELAY, "q_proj")
     factors[f"{QUERY}.lora_B.weight"][0, 0] = math.nan

@@ -118,8 +118,8 @@ def test_a_paragraph_in_another_language_gets_its_tag_unless_one_was_named():
     text = "\n\n".join([SENTENCES["French"]] * 3 + ["Paris.", SENTENCES["German"], SENTENCES["Chinese"]])
     for named, expected in [(None, ["French"] * 4 + ["German", "Chinese"]), ("no", ["Norwegian"] * 6)]:
         engine = Buzzer(CHATTERBOX)
-        warnings = mosstts.render(engine, Request(text, language=named)).warnings
-        assert ["leaves out Chinese characters" in warning for warning in warnings] == ([True] if named else [])
+        (warning,) = mosstts.render(engine, Request(text, language=named)).warnings
+        assert ("leaves out Chinese characters" if named else "reads 1 as German, 1 as Chinese") in warning
         assert [request.language for request in engine.requests] == expected
 
 

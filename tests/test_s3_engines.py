@@ -165,6 +165,23 @@ def test_takes_that_lost_their_kanji_are_not_resumed_once_pykakasi_is_there(fold
     assert len(fingerprints) == 2
 
 
+@pytest.mark.parametrize("name", ["chatterbox-turbo", "chatterbox"])
+def test_chatterbox_does_not_clone_the_silence_that_a_reference_starts_with(name, folders):
+    engine, results = load(folders[name]), []
+    for speaker in ("male", "female"):
+        audio = demo_voice(speaker).audio
+        late = Voice(Audio(torch.nn.functional.pad(audio.samples, (15 * audio.rate, 0)), audio.rate))
+        results.append(mosstts.convert_voice(engine, VOICE.audio, late))
+        assert any("is mostly silent in its first" in warning for warning in results[-1].warnings)
+    assert not torch.equal(results[0].audio.samples, results[1].audio.samples)
+
+
+def test_a_conversion_says_that_an_adapter_does_nothing(folders, tmp_path):
+    lora = write_adapter(tmp_path / "lora", trained(folders["chatterbox"])[0])
+    result = mosstts.convert_voice(load(folders["chatterbox"], lora=lora), VOICE.audio)
+    assert any("LoRA has no effect" in warning for warning in result.warnings)
+
+
 def test_the_watermark_is_on_by_default(folders):
     marked, plain = mosstts.load(folders["chatterbox"], device="cpu"), load(folders["chatterbox"])
     assert marked.fingerprint != plain.fingerprint

@@ -59,12 +59,11 @@ class Adapter:
     replacements: dict[str, str]  # tensors that were trained whole: PEFT's `modules_to_save`, and biases
 
     @classmethod
-    def open(cls, folder: Path, strength: float) -> Adapter:
-        """No weights are read here."""
+    def open(cls, folder: Path, strength: float, file_name: str = "") -> Adapter:
+        """No weights are read here. `file_name` is what the user named, which may be one of several saved epochs."""
         config = Config.read(_config_path(folder))
         _require_plain_lora(config)
-        weights = next((folder / name for name in WEIGHTS_NAMES if (folder / name).is_file()), None)
-        tensors = Tensors.open(weights or folder / WEIGHTS_NAMES[0])
+        tensors = Tensors.open(_weights_path(folder, file_name))
         factors: dict[tuple[str, bool], dict[str, str]] = {}
         replacements = {}
         for name in tensors.names:
@@ -103,6 +102,13 @@ def _config_path(folder: Path) -> Path:
     raise CheckpointError(
         Message("{lora}: {folder} has no {name}. {remedy}", folder=folder, name=CONFIG_NAME, remedy=remedy)
     )
+
+
+def _weights_path(folder: Path, file_name: str) -> Path:
+    for name in (file_name, *WEIGHTS_NAMES):
+        if name.endswith((".safetensors", ".bin", ".pt")) and (folder / name).is_file():
+            return folder / name
+    raise refusal(folder, f"has no {WEIGHTS_NAMES[0]}. Download it, or give the file of its weights that name.")
 
 
 def _require_plain_lora(config: Config) -> None:

@@ -25,11 +25,14 @@ def refusal(path: Path, format_name: str) -> CheckpointError:
     return CheckpointError(f"{path} holds {format_name} weights, which are not read. {REMEDY}")
 
 
-def refuse_gguf(path: Path) -> None:
-    """`path` is a file that was named as a model, or a folder. GGUF files beside readable weights do no harm."""
+def refuse_gguf(path: Path, lacks_weights: bool = False) -> None:
+    """`path` is a file that was named as a model, or a folder. GGUF files beside readable weights do no harm.
+
+    `lacks_weights` says that the readable ones are not a whole model.
+    """
     files = [file for file in path.glob("*") if file.is_file()] if path.is_dir() else [path]
     ggufs = sorted(file for file in files if file.suffix.lower() == ".gguf")
-    if ggufs and not any(file.suffix in READABLE_SUFFIXES for file in files):
+    if ggufs and (lacks_weights or not any(file.suffix in READABLE_SUFFIXES for file in files)):
         raise refusal(ggufs[0], "GGUF")
 
 

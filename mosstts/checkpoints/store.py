@@ -64,13 +64,12 @@ class Store:
 
         The path may be quoted, start with `~`, be relative to a models folder, or name one of the folder's files.
         """
-        # Unlike their pathlib forms, os.path's expanduser and exists never raise.
-        text = os.path.expanduser(str(typed).strip().strip("\"'"))  # noqa: PTH111
+        text = _unquoted(typed)
         self._refuse_unknown_host(text, input_name)
         path = Path(text)
         in_models_folders = [root / path for root in (*self.searched_first, self.downloads)]
         for candidate in (path, *in_models_folders):
-            if os.path.exists(candidate):  # noqa: PTH110
+            if os.path.exists(candidate):  # noqa: PTH110 - unlike Path.exists, it never raises
                 refuse_gguf(candidate)
                 folder = candidate if candidate.is_dir() else candidate.parent
                 return folder.absolute()
@@ -131,6 +130,14 @@ class Store:
                 path=text,
             )
         )
+
+
+def typed_path(typed: str | Path) -> Path:
+    return Path(_unquoted(typed))
+
+
+def _unquoted(typed: str | Path) -> str:
+    return os.path.expanduser(str(typed).strip().strip("\"'"))  # noqa: PTH111 - unlike Path's, it never raises
 
 
 def _hub_cache() -> Path:

@@ -39,6 +39,7 @@ class Engine(ABC):
     batch_size = 8  # how many requests at once keep it busy
     repeats_its_takes = True  # the same request gives the same take, so a bad one is not worth making again
     warnings: tuple[str, ...]  # about how it was loaded
+    adapters: Sequence[Any] = ()  # the LoRA adapters that are merged into its language model
     opener: Any = None  # what `load` opened it with, so that `with_lora` can open it again
 
     @property

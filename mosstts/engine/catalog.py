@@ -271,6 +271,7 @@ CHATTERBOX_TURBO = ModelInfo(
     segment_frames=500,  # about the 300 characters that the makers' demo takes
     least_reference=0.5,
     tags=Tags(model_tags.TURBO_TAGS),
+    heard_opening=10.0,
     has_own_voice=True,
     watermarks=True,
     transposed=("tfmr.h.",),
@@ -297,6 +298,7 @@ CHATTERBOX = replace(
         ),
     ),
     signs=Signs("chatterbox", marker="t3_mtl23ls_v3.safetensors"),
+    heard_opening=6.0,
     transposed=(),
     abilities=Ability.CLONE | Ability.CONVERT | Ability.LANGUAGE_TAG | Ability.EXAGGERATION,
     languages=(

@@ -108,6 +108,7 @@ class ModelInfo:
     longest_reference: float | None = None  # seconds, where the model has a limit of its own
     needs_language: bool = False  # it is always given a language tag
     tags: Tags = NO_TAGS  # such as [laugh]
+    heard_opening: float | None = None  # seconds, where a part of the voice comes from the reference's start alone
     needs_reference: bool = False  # it has no voice without one
     has_own_voice: bool = False  # without a reference, every take has the same built-in voice
     watermarks: bool = False  # its makers mark every result

@@ -30,6 +30,7 @@ def text_warnings(model: ModelInfo, text: str, language: str | None) -> list[str
 def _turbo(model: str, text: str, language: str | None) -> list[str]:
     advice = "Choose Chatterbox Multilingual."
     if letters := _letters_outside(TURBO_SCRIPTS, text):
+        advice = "Choose a model that has its language." if _letters_outside(MULTILINGUAL_SCRIPTS, text) else advice
         return [f"{model} speaks only English, and the text has {letters}. {advice}"]
     name, is_sure = tell_language(text)
     if language is None and is_sure and name != "English":

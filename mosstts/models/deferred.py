@@ -42,6 +42,7 @@ class DeferredEngine(Engine):
         self.longest_seconds = info.longest_seconds
         self.warnings = warnings
         self.dtype: torch.dtype = placement.dtype
+        self.adapters = adapters
         self._description = describe(info, placement, adapters)
         self._download_gb = download_gb
         self._require_room = require_room

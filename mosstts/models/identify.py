@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 from ..checkpoints import quantization
 from ..checkpoints.adapter_files import has_adapter
 from ..checkpoints.config import Config
-from ..checkpoints.foreign import READABLE_SUFFIXES
+from ..checkpoints.foreign import READABLE_SUFFIXES, refuse_gguf
 from ..core.errors import CheckpointError
 from ..core.messages import Message
 from ..engine.catalog import CHATTERBOX, CHATTERBOX_TURBO, COSYVOICE3, DEMO, DEMO_FOLDER, MODELS, find
@@ -77,6 +77,8 @@ def _candidates(folder: Path) -> list[ModelInfo]:
     """Return the models that the folder's files cannot tell apart. There is at least one."""
     marked = [model for model in MODELS if _has_marker(model, folder)]
     if marked:
+        if marked[0].repository and marked[0].repository.missing_files(folder):
+            refuse_gguf(folder, lacks_weights=True)
         return marked
     _refuse_relatives(folder)
     config, model_type = _read_config(folder)
@@ -115,7 +117,9 @@ def _read_config(folder: Path) -> tuple[Config, str]:
         return config, config.text("_class_name", "unknown")
     if (folder / "config.json").is_file():
         config = Config.read(folder / "config.json")
-        return config, config.text("model_type", "unknown")
+        if config.values:  # CosyVoice3's is empty
+            return config, config.text("model_type", "unknown")
+    refuse_gguf(folder, lacks_weights=True)
     raise _no_config(folder)
 
 
@@ -165,7 +169,7 @@ def _no_config(folder: Path) -> CheckpointError:
         hint = f" These folders in it have one: {', '.join(subfolders[:MAX_LISTED_FOLDERS])}."
     return CheckpointError(
         Message(
-            "{local_model_path}: {folder} has no config.json, nor any of {markers}. {remedy}{hint}",
+            "{local_model_path}: {folder} has no config.json that names a model, nor any of {markers}. {remedy}{hint}",
             folder=folder,
             markers=", ".join(markers),
             remedy=REMEDY,

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from ..checkpoints import quantization
 from ..checkpoints.adapter_files import has_adapter
 from ..checkpoints.repository import Repository
-from ..checkpoints.store import Store
+from ..checkpoints.store import Store, typed_path
 from ..core.errors import CheckpointError, InputError
 from ..core.messages import Message
 from ..core.storage import is_same_file
@@ -143,7 +143,9 @@ class _Opener:
         from .lora import open_adapter
 
         require_range("lora_strength", strength, -MAX_LORA_STRENGTH, MAX_LORA_STRENGTH)
-        adapter = open_adapter(self.store.folder(typed, "lora"), strength, self.model, self.adapters)
+        adapter = open_adapter(
+            self.store.folder(typed, "lora"), typed_path(typed).name, strength, self.model, self.adapters
+        )
         return replace(self, adapters=(*self.adapters, adapter))
 
     def start(self, defer_download: bool, on_progress: OnProgress) -> Engine:

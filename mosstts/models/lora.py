@@ -17,7 +17,7 @@ from .locating import Located
 MAX_ADAPTERS = 16
 
 
-def open_adapter(folder: Path, strength: float, model: Located, earlier: Sequence[Adapter]) -> Adapter:
+def open_adapter(folder: Path, file_name: str, strength: float, model: Located, earlier: Sequence[Adapter]) -> Adapter:
     """Make every check that needs none of the model's files, so that a refusal comes before a download."""
     info = model.info
     if len(earlier) >= MAX_ADAPTERS:
@@ -31,7 +31,7 @@ def open_adapter(folder: Path, strength: float, model: Located, earlier: Sequenc
             "or calibrate both together with `mosstts quantize {name} --lora FOLDER`."
         )
         raise InputError(Message(template, folder=model.files, name=info.name))
-    adapter = Adapter.open(folder, strength)
+    adapter = Adapter.open(folder, strength, file_name)
     trained_on = _official_base(adapter)
     if trained_on is not None and trained_on.name != info.name:
         reason = f"was trained on {trained_on.label}, not on {info.label}. Choose that model, or another adapter."

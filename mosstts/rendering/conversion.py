@@ -41,6 +41,8 @@ def convert_voice(
     _validate_recording(audio)
     stats = RenderStats(on_progress)
     stats.warn(*engine.warnings)
+    if engine.adapters:
+        stats.warn("The LoRA has no effect here: it changes the language model, which a conversion does not use.")
     if voice is not None:
         voice, warnings = admit_voice(replace(voice, transcript=""), engine.info)
         stats.warn(*warnings)

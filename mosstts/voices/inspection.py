@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from ..audio import silence
 from ..audio.loudness import levelled, loudness
@@ -24,6 +25,7 @@ SILENCE_LUFS = -70.0  # the meter ignores anything quieter
 MIN_MIX_LEVEL = 0.2  # of the first channel's; a quieter mix means that the channels cancel each other
 MAX_SPEECH_GAP_SECONDS = 0.5  # a shorter gap counts as speech
 MIN_SPEECH_SHARE = 0.4
+MIN_OPENING_SHARE = 0.5
 CLIPPED_LEVEL = 0.99
 MAX_CLIPPED_SHARE = 0.001
 CONTRAST_WINDOW_SECONDS = 0.03
@@ -43,6 +45,7 @@ def inspect(voice: Voice, model: ModelInfo | None = None, mend: bool = True) -> 
     mended = _without_wrong_transcript(voice, model, faults)
     mended = _shortened(mended, faults)
     mended = _without_cancelling_channels(mended, faults)
+    mended = _with_speech_first(mended, model, faults)
     faults += _unmendable_faults(mended.audio, (model or ModelInfo).shortest_reference)
     mended = _loud_enough(mended, faults)
     warnings = [_warning(voice, fault, mend) for fault in faults]
@@ -96,6 +99,22 @@ def _without_cancelling_channels(voice: Voice, faults: list[Fault]) -> Voice:
         faults.append(Fault("has channels that cancel each other out", "Use one of them.", "Only the first is used."))
         return replace(voice, audio=Audio(samples[:1], voice.audio.rate))
     return voice
+
+
+def _with_speech_first(voice: Voice, model: ModelInfo | None, faults: list[Fault]) -> Voice:
+    """Chatterbox listens mainly to the start of a reference, and would clone a silence there."""
+    opening = model.heard_opening if model else None
+    if opening is None or voice.audio.seconds <= opening:
+        return voice
+    spans = silence.sounds(voice.audio, MAX_SPEECH_GAP_SECONDS)
+    early_speech = sum(min(end, opening) - start for start, end in spans if start < opening)
+    if not spans or spans[-1][1] <= opening or early_speech >= MIN_OPENING_SHARE * opening:
+        return voice
+    margin = MAX_SPEECH_GAP_SECONDS / 2
+    pieces = [silence.excerpt(voice.audio, start - margin, end + margin).samples for start, end in spans]
+    problem = f"is mostly silent in its first {opening:g} s, from which the model takes the voice"
+    faults.append(Fault(problem, "Cut the silence out.", "Its long pauses were cut out."))
+    return replace(voice, audio=Audio(torch.cat(pieces, 1), voice.audio.rate))
 
 
 def _loud_enough(voice: Voice, faults: list[Fault]) -> Voice:

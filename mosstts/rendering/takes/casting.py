@@ -121,11 +121,15 @@ class Casting:
         return language_of_piece(segment.text, usual)
 
     def _language_warnings(self, segments: Sequence[Segment]) -> list[str]:
-        """What the model would lose of each language's segments."""
+        """Which segments get another language than the rest, and what the model would lose of each language."""
         texts: dict[str | None, list[str]] = {}
         for segment in segments:
             texts.setdefault(self._language_of(segment), []).append(segment.text)
-        return [each for name, own in texts.items() for each in text_warnings(self._model, " ".join(own), name)]
+        warnings = [each for name, own in texts.items() for each in text_warnings(self._model, " ".join(own), name)]
+        if others := [f"{len(own)} as {name}" for name, own in texts.items() if name != self._base.language]:
+            template = "Of the {count} segments, {model} reads {others}. Set {language} to read all in one language."
+            warnings.append(Message(template, count=len(segments), model=self._model.label, others=", ".join(others)))
+        return warnings
 
     def _voiceless(self, segments: Sequence[Segment]) -> dict[Speaker, str]:
         """The speakers who have no voice, with their labels."""
