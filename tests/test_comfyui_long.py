@@ -160,7 +160,8 @@ def test_a_cancelled_render_resumes(host):
 
     def cancel():
         stored_counts.append(len(list(host.base.glob("user/moss-tts/resume/*.segment"))))
-        if stored_counts[-1] > stored_counts[0] + 5 and not cancelled:
+        # The takes that only find the voice are stored too, and the report does not count them.
+        if stored_counts[-1] > stored_counts[0] + 10 and not cancelled:
             cancelled.append(True)
             host.request("/interrupt", {})
 

@@ -132,7 +132,7 @@ class ModelInfo:
     @property
     def can_be_calibrated(self) -> bool:
         """Whether `mosstts quantize` takes it. That generates its takes as codes of a MOSS codec."""
-        return self.own_output is None
+        return self.sizes.cache is not None and self.sizes.synthesizer is None
 
     def expected_frames(self, text: str) -> float:
         """How long the model should take to speak a text."""
