@@ -5,22 +5,20 @@ python benchmarks/s3_speed.py --model cosyvoice3 --folder DIR --official-python 
 """
 
 import argparse
-import json
 import sys
-import tempfile
 from functools import partial
 from pathlib import Path
 
 import measure
 import torch
 from safetensors.torch import load_file, save_file
-from speed import Order, Result, Row, machine, measure_rows
+from speed import Order, Result, Row, machine, measure_rows, run_script
 
 import mosstts
-from mosstts.cli.diagnostics.comparison import run_watched
 from mosstts.runtime.device import find_device
 
 HERE = Path(__file__).resolve().parent
+OFFICIAL = str(HERE / "s3_official.py")
 HEADINGS = (
     "Run | First take, s | Language model, s | Speed-up | Sound, s | Whole take, s | Speed-up | Real time | Peak, GB"
 )
@@ -42,7 +40,7 @@ def main() -> None:
         reference = options.scratch / "reference.wav"
         mosstts.write_audio(measure.reference(), reference)
         official_order = {**order, "reference": str(reference)}
-        rows.insert(0, Row("official", partial(run, options.official_python, "s3_official.py", official_order)))
+        rows.insert(0, Row("official", partial(run_script, options.official_python, OFFICIAL, official_order)))
     measure_rows(rows, options.rounds)
     print(f"{options.model} on {machine(device)}, {options.steps} tokens\n")
     print(f"| {HEADINGS} |\n{'|---' * 9}|")
@@ -50,15 +48,8 @@ def main() -> None:
         print(f"| {' | '.join(cells(row, rows[0].best if options.official_python else None))} |")
 
 
-def run(python: str, script: str, order: Order) -> Result:
-    with tempfile.TemporaryDirectory() as scratch:
-        answer = Path(scratch, "answer")
-        peak = run_watched([python, str(HERE / script), json.dumps(order), str(answer)])
-        return {**json.loads(answer.read_text()), "peak": peak}
-
-
 def ours(order: Order) -> Result:
-    result = run(sys.executable, "measure.py", order)
+    result = run_script(sys.executable, measure.__file__, order)
     return {**result, "language_model": result["total"] - result["decoding"]}
 
 

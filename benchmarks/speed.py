@@ -100,9 +100,13 @@ def plan_rows(options: argparse.Namespace, device: torch.device, bandwidth: floa
 
 
 def ours(order: Order) -> Result:
+    return run_script(sys.executable, measure.__file__, order)
+
+
+def run_script(python: str, script: str, order: Order) -> Result:
     with tempfile.TemporaryDirectory() as scratch:
         answer = Path(scratch, "answer")
-        peak = run_watched([sys.executable, measure.__file__, json.dumps(order), str(answer)])
+        peak = run_watched([python, script, json.dumps(order), str(answer)])
         return {**json.loads(answer.read_text()), "peak": peak}
 
 

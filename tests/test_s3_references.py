@@ -211,7 +211,10 @@ def test_cancelling_a_reference_leaves_cudnn_as_it_was(tiny_encoders):
 def test_the_encoders_claim_every_tensor_of_the_real_layouts(name):
     files = s3_checkpoints.real_shapes(name, real_checkpoints())
     (s3gen,) = [shapes for file, shapes in files.items() if file.startswith("s3gen")]
-    for kind, shapes, prefixes in ((VoiceEncoder, files["ve.safetensors"], ""), (S3Encoder, s3gen, S3Encoder.PREFIXES)):
+    for kind, shapes, prefixes in (
+        (VoiceEncoder, files["ve.safetensors"], ""),
+        (S3Encoder, s3gen, ("tokenizer.", "speaker_encoder.")),
+    ):
         stored = {
             tensor: SimpleNamespace(shape=tuple(shape), dtype="F32", is_readable=True)
             for tensor, shape in shapes.items()

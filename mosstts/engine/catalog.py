@@ -12,6 +12,7 @@ from ..text.tags import Tags
 from .model_info import Ability, CodecInfo, ModelInfo, Signs, Sizes, WeightSizes
 
 DEMO_FOLDER = Path(__file__).resolve().parents[1] / "demo"
+SPARE_REFERENCE = DEMO_FOLDER / "voices" / "female.wav"  # for a trial take of a model that has no voice
 
 
 def _official(name: str, revision: str, *files: str, unused: tuple[str, ...] = ()) -> Repository:

@@ -47,8 +47,10 @@ def identify(folder: Path, chosen: ModelInfo | None) -> tuple[ModelInfo, list[st
 
 def _refuse_bare_adapter(folder: Path) -> None:
     """Some training scripts save the model's config beside the adapter, so only the weights tell."""
+    if not has_adapter(folder):
+        return
     others = [path for path in folder.glob("*") if not path.name.startswith(NO_MODEL_WEIGHTS)]
-    if has_adapter(folder) and not any(path.suffix in READABLE_SUFFIXES for path in others):
+    if not any(path.suffix in READABLE_SUFFIXES for path in others):
         raise CheckpointError(
             Message(
                 "{local_model_path}: {folder} holds a LoRA adapter and no model. Choose the model that it was "

@@ -122,6 +122,12 @@ class LocalEngine(Engine):
         if needed > capacity:
             raise sizing.too_large(what, needed, device, capacity, remedy)
 
+    def warn_of_unused_codec(self, setup: Setup) -> None:
+        """For a model that decodes without a codec."""
+        if setup.codec_folder is not None:
+            ignored = Message("{codec_local_path} was ignored: {model} has its own decoder.", model=self.info.label)
+            self.warnings += (ignored,)
+
     def _plan_main_module(self, setup: Setup, build: Callable[[Weights], nn.Module]) -> LazyModule:
         capacity = self.memory.capacity(setup.placements[0].device)
         modules = {}

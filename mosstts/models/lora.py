@@ -44,7 +44,7 @@ def merge(tensors: Tensors, adapters: Sequence[Adapter], info: ModelInfo) -> tup
     if not adapters:
         return tensors, []
     changes: list[tuple[str, Change]] = []
-    warnings = []
+    warnings: list[str] = []
     for adapter in adapters:
         placed = _placed(adapter, tensors, info)
         changes += [(name, change) for name, change in placed if name in tensors]
@@ -55,14 +55,13 @@ def merge(tensors: Tensors, adapters: Sequence[Adapter], info: ModelInfo) -> tup
         if unread:
             template = "{lora}: the adapter in {folder} also changes {names}, which plays no part in speaking."
             warnings.append(Message(template, folder=adapter.folder, names=" and ".join(unread)))
-    return MergedTensors(tensors, changes), list(warnings)
+    return MergedTensors(tensors, changes), warnings
 
 
 def _official_base(adapter: Adapter) -> ModelInfo | None:
     """Several models have the same shapes, so only the name that PEFT recorded tells their adapters apart."""
     name = repository_name(PureWindowsPath(adapter.base_model)).lower()  # it takes both kinds of slash
-    models = (model for model in catalog.MODELS if model.repository)
-    return next((model for model in models if model.repository and model.repository.name.lower() == name), None)
+    return next((model for model in catalog.MODELS if model.repository and model.repository.name.lower() == name), None)
 
 
 def _placed(adapter: Adapter, tensors: Tensors, info: ModelInfo) -> list[tuple[str, Change]]:

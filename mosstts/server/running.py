@@ -13,7 +13,7 @@ from aiohttp import web
 from ..audio.reading import read_audio
 from ..core.types import OnProgress, Progress, Request, Voice
 from ..engine.base import Engine
-from ..engine.catalog import DEMO_FOLDER
+from ..engine.catalog import SPARE_REFERENCE
 from .routes import Routes
 from .speaking import one_take
 from .voices import passage
@@ -22,7 +22,6 @@ from .worker import Worker
 SHUTDOWN_SECONDS = 600  # for the running requests to end
 DIGEST_CHARS = 16
 COLLECTION_SECONDS = 5
-WARM_UP_REFERENCE = DEMO_FOLDER / "voices" / "female.wav"
 
 
 @asynccontextmanager
@@ -68,7 +67,7 @@ async def _load_weights(engine: Engine, worker: Worker, on_progress: OnProgress)
         worker.check(progress)
         on_progress(progress)
 
-    voices = (Voice(read_audio(WARM_UP_REFERENCE)),) if engine.info.needs_reference else ()
+    voices = (Voice(read_audio(SPARE_REFERENCE)),) if engine.info.needs_reference else ()
     request = Request(passage(engine), voices=voices, max_new_tokens=engine.extra_steps + 1, steps=1)
     worker.on_step = watch
     await worker.finish(partial(one_take, request, watch))

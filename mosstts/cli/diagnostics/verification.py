@@ -14,7 +14,7 @@ from ...core.types import Audio, Listener, OnProgress, Progress, Request, Sampli
 from ...decode.job import Job
 from ...decode.sampling import Sampler
 from ...engine.base import Engine
-from ...engine.catalog import DEMO_FOLDER
+from ...engine.catalog import SPARE_REFERENCE
 from ...engine.model_info import Ability
 from ...listening.matching import compare
 from ...models.moss.engine import MossEngine
@@ -100,7 +100,7 @@ def _check_speech(
 ) -> Iterator[Finding]:
     """Speak each sentence, and then the last one again in the voice of the first take. Convert the second, too."""
     if voice is None and engine.info.needs_reference:
-        voice = Voice(read_audio(DEMO_FOLDER / "voices" / "female.wav"))
+        voice = Voice(read_audio(SPARE_REFERENCE))
     requests = [replace(_request(engine, sentence), voices=(voice,) if voice else ()) for sentence in sentences]
     takes = engine.generate(requests, on_progress)
     for sentence, take in zip(sentences, takes, strict=True):

@@ -1,11 +1,10 @@
 """Chatterbox Multilingual reads a Chinese character by its code in Cangjie, an input method for keyboards."""
 
-import json
 import unicodedata
 from collections import defaultdict
 from pathlib import Path
 
-from ...checkpoints.config import FETCH_AGAIN, read_settings_file
+from ...checkpoints.config import FETCH_AGAIN, read_json
 from ...core.errors import CheckpointError
 
 FILE_NAME = "Cangjie5_TC.json"
@@ -27,10 +26,7 @@ def read_codes(path: Path) -> dict[str, str]:
 
 def _entries(path: Path) -> list[list[str]]:
     """The file lists strings: a character, a tab, its code, and perhaps more fields."""
-    try:
-        entries = json.loads(read_settings_file(path))
-    except (ValueError, RecursionError) as error:
-        raise CheckpointError(f"{path} is not valid JSON ({error}). {FETCH_AGAIN}") from None
+    entries = read_json(path)
     is_list = isinstance(entries, list) and all(isinstance(entry, str) for entry in entries)
     pairs = [entry.split("\t")[:2] for entry in entries if "\t" in entry] if is_list else []
     if not pairs:

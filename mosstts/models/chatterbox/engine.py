@@ -1,7 +1,7 @@
 """The engine of Chatterbox Turbo and Chatterbox Multilingual."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from torch import Tensor
@@ -16,6 +16,7 @@ from ...runtime.lazy_module import LazyModule
 from ...text import kanji
 from ..local_engine import Setup
 from ..s3.engine import S3Engine, model_file, ticker, voice_of
+from ..s3.layers import Tick
 from ..s3.timbre import SAMPLES_PER_TOKEN, Timbre
 from ..s3.voice_cache import VoiceCache
 from .s3gen import S3Gen
@@ -105,7 +106,7 @@ class ChatterboxEngine(S3Engine):
             voice.audio, lambda: read_timbre(voice.audio, self.load(self.s3_encoder, on_progress), tick)
         )
 
-    def tokenize(self, recording: Audio, tick: Callable[[], None], on_progress: OnProgress) -> Tensor:
+    def tokenize(self, recording: Audio, tick: Tick, on_progress: OnProgress) -> Tensor:
         return read_tokens(recording, self.load(self.s3_encoder, on_progress), tick)
 
     def release_encoders(self) -> None:
@@ -117,7 +118,7 @@ class ChatterboxEngine(S3Engine):
         reads_kanji = self._edition is MULTILINGUAL and kanji.can_read_kanji()
         return [self._voice_tensors.digest(on_progress), f"watermark {self._is_marked}", f"kanji {reads_kanji}"]
 
-    def finish(self, samples: Tensor, converts: bool, tick: Callable[[], None]) -> Tensor:
+    def finish(self, samples: Tensor, converts: bool, tick: Tick) -> Tensor:
         if self._edition is MULTILINGUAL and not converts:
             # The makers cut the last token, which is noise. A reference of an odd length leaves it half as long.
             tokens = -(-len(samples) // SAMPLES_PER_TOKEN)

@@ -22,9 +22,8 @@ from ..s3.layers import (
     time_features,
 )
 from ..s3.timbre import MEL_BANDS
+from .t3 import count_heads
 
-HEAD_SIZE = 64
-MIN_HEADS = 2
 TIME_MIXER = "time_embed_mixer"  # only a mean-flow estimator has it
 
 
@@ -44,7 +43,7 @@ class Block(nn.Module):
     def __init__(self, weights: Weights, width: int) -> None:
         super().__init__()
         inner, _ = stored_shape(weights / "attn1.to_q", 2)
-        heads = max(MIN_HEADS, inner // HEAD_SIZE)
+        heads = count_heads(inner)
         self.attend = SelfAttention(heads, inner // heads, weights.placement)
         self.attention_norm = LayerNorm(weights / "norm1", width)
         self.qkv = linear(weights / "attn1", ["to_q", "to_k", "to_v"], width, inner // heads * heads, bias=False)

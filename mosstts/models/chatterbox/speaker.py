@@ -41,8 +41,6 @@ class Speaker:
 class S3Encoder(nn.Module):
     """The two networks in the S3Gen file that read a recording."""
 
-    PREFIXES = ("tokenizer.", "speaker_encoder.")
-
     def __init__(self, weights: Weights) -> None:
         super().__init__()
         weights = weights.in_float32()

@@ -1,19 +1,20 @@
 """The engine of CosyVoice3."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from torch import Tensor
 
 from ...checkpoints.digests import digest_of_files
 from ...checkpoints.tensors import Tensors
-from ...core.errors import CheckpointError, InputError
-from ...core.messages import Message
+from ...core.errors import CheckpointError
 from ...core.types import Audio, OnProgress, Request, Voice
 from ...decode.job import Job
+from ...engine.references import no_voice_error
 from ...engine.validation import require_context
 from ..local_engine import Setup
 from ..s3.engine import S3Engine, ticker, voice_of
+from ..s3.layers import Tick
 from ..s3.timbre import Timbre
 from ..s3.voice_cache import VoiceCache
 from .config import CosyConfig
@@ -59,13 +60,13 @@ class CosyVoiceEngine(S3Engine):
 
     def timbre(self, voice: Voice | None, converts: bool, on_progress: OnProgress) -> Timbre:
         if voice is None:
-            raise InputError(Message("{model} has no voice of its own. Give {reference_audio}.", model=self.info.label))
+            raise no_voice_error(self.info)
         whole = self._timbres.get(
             voice.audio, lambda: self.encoder.timbre(voice.audio, ticker(on_progress, "encoding"))
         )
         return whole if converts else trimmed(whole)
 
-    def tokenize(self, recording: Audio, tick: Callable[[], None], on_progress: OnProgress) -> Tensor:
+    def tokenize(self, recording: Audio, tick: Tick, on_progress: OnProgress) -> Tensor:
         return self.encoder.tokens(recording, tick)
 
     def release_encoders(self) -> None:

@@ -8,7 +8,6 @@ from pathlib import Path
 from torch import Tensor
 
 from ...checkpoints.tensors import Tensors
-from ...core.messages import Message
 from ...core.types import Audio, OnProgress, Progress, Request, Stage, Take, Voice
 from ...decode.job import Generated, Job
 from ...engine.adapting import adapt_request
@@ -23,6 +22,7 @@ from .. import sizing
 from ..local_engine import Setup
 from ..scheduled_engine import ScheduledEngine, as_take
 from .language_model import LanguageModel
+from .layers import Tick
 from .live import LiveSentences
 from .synthesizer import Synthesizer, synthesizer_placement, working_bytes
 from .timbre import FRAMES_PER_TOKEN, SAMPLE_RATE, Timbre
@@ -50,9 +50,7 @@ class S3Engine(ScheduledEngine):
         self._open_synthesizer = open_synthesizer
         super().__init__(setup, language_model.backbone, language_model.network, tensors)
         self.synthesizer = open_synthesizer(synthesizer_placement(self.placement))
-        if setup.codec_folder is not None:
-            ignored = Message("{codec_local_path} was ignored: {model} has its own decoder.", model=self.info.label)
-            self.warnings += (ignored,)
+        self.warn_of_unused_codec(setup)
 
     @property
     def companions(self) -> list[LazyModule]:
@@ -63,7 +61,7 @@ class S3Engine(ScheduledEngine):
         """What the flow needs of a voice. The makers read it in one way for speech and in another for conversion."""
 
     @abstractmethod
-    def tokenize(self, recording: Audio, tick: Callable[[], None], on_progress: OnProgress) -> Tensor:
+    def tokenize(self, recording: Audio, tick: Tick, on_progress: OnProgress) -> Tensor:
         """A recording's speech tokens."""
 
     @abstractmethod
@@ -74,7 +72,7 @@ class S3Engine(ScheduledEngine):
     def other_digests(self, on_progress: OnProgress) -> list[str]:
         """Whatever shapes a take beside the language model, the synthesizer and `settings_files`."""
 
-    def finish(self, samples: Tensor, converts: bool, tick: Callable[[], None]) -> Tensor:
+    def finish(self, samples: Tensor, converts: bool, tick: Tick) -> Tensor:
         """What the makers do to the vocoder's samples."""
         return samples
 
@@ -127,9 +125,7 @@ class S3Engine(ScheduledEngine):
     def expected_steps(self, request: Request) -> int:
         return max(1, round(self.info.expected_frames(request.text)))
 
-    def _synthesize(
-        self, tokens: Tensor, timbre: Timbre, seed: int, tick: Callable[[], None], on_progress: OnProgress
-    ) -> Tensor:
+    def _synthesize(self, tokens: Tensor, timbre: Timbre, seed: int, tick: Tick, on_progress: OnProgress) -> Tensor:
         frames = FRAMES_PER_TOKEN * (len(timbre.tokens) + len(tokens))
         synthesizer = self.load(self.synthesizer, on_progress, max(0, working_bytes(frames) - plan.WORKING_BYTES))
         return synthesizer.synthesize(tokens, timbre, seed, tick)
@@ -139,7 +135,7 @@ def voice_of(request: Request) -> Voice | None:
     return next(filter(None, request.voices), None)
 
 
-def ticker(on_progress: OnProgress, stage: Stage, done: int = 0, total: int = 1) -> Callable[[], None]:
+def ticker(on_progress: OnProgress, stage: Stage, done: int = 0, total: int = 1) -> Tick:
     """A callback for work that cannot say how far it is, through which Cancel arrives."""
     return functools.partial(on_progress, Progress(stage, done, total))
 

@@ -58,9 +58,7 @@ class SoundEffectEngine(LocalEngine):
         self.text_encoder = _open_text_encoder(setup, self.placement.at_least_int8())
         self.decoder, hop = _open_decoder(setup, self.placement.in_float32())
         self.frames_per_second = self.sample_rate / hop
-        if setup.codec_folder is not None:
-            ignored = Message("{codec_local_path} was ignored: {model} has its own decoder.", model=self.info.label)
-            self.warnings += (ignored,)
+        self.warn_of_unused_codec(setup)
 
     def fingerprints(self, on_progress: OnProgress) -> Fingerprints:
         transformer = super().fingerprints(on_progress)
